@@ -1,0 +1,96 @@
+package suite
+
+import (
+	"context"
+	"io"
+	"slices"
+	"sync"
+	"testing"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/tallybit/tallybit/redisx"
+)
+
+// Spy is a client on an Env's keys whose round trips can be counted and spoiled.
+type Spy struct {
+	Client *redisx.Client
+
+	mu    sync.Mutex
+	trips [][]string
+	after func(cmds []redis.Cmder) error
+}
+
+// Spy returns a new Spy.
+func (e *Env) Spy(t testing.TB) *Spy {
+	t.Helper()
+	s := &Spy{}
+	s.Client = Must(redisx.New(spyClient{e.Redis, s}, redisx.Config{Prefix: e.Prefix, Now: e.Now}))(t)
+	return s
+}
+
+// Trips returns the names of the commands in each round trip since the last call.
+func (s *Spy) Trips() [][]string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	trips := s.trips
+	s.trips = nil
+	return trips
+}
+
+// After has fn called between each round trip and the reading of its replies.
+// If fn returns an error, such as io.EOF, the replies are lost. nil removes fn.
+func (s *Spy) After(fn func(cmds []redis.Cmder) error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.after = fn
+}
+
+// LoseReply loses the replies of the next round trip in which a command with
+// one of the names succeeds. "eval" also stands for "evalsha".
+func (s *Spy) LoseReply(names ...string) {
+	if slices.Contains(names, "eval") {
+		names = append(slices.Clone(names), "evalsha")
+	}
+	var once sync.Once
+	s.After(func(cmds []redis.Cmder) (err error) {
+		if slices.ContainsFunc(cmds, func(c redis.Cmder) bool { return c.Err() == nil && slices.Contains(names, c.Name()) }) {
+			once.Do(func() { err = io.EOF })
+		}
+		return err
+	})
+}
+
+type spyClient struct {
+	redis.UniversalClient
+	spy *Spy
+}
+
+func (c spyClient) Pipeline() redis.Pipeliner { return spyPipe{c.UniversalClient.Pipeline(), c.spy} }
+
+type spyPipe struct {
+	redis.Pipeliner
+	spy *Spy
+}
+
+func (p spyPipe) Exec(ctx context.Context) ([]redis.Cmder, error) {
+	cmds, err := p.Pipeliner.Exec(ctx)
+	names := make([]string, len(cmds))
+	for i, cmd := range cmds {
+		names[i] = cmd.Name()
+	}
+	p.spy.mu.Lock()
+	p.spy.trips = append(p.spy.trips, names)
+	after := p.spy.after
+	p.spy.mu.Unlock()
+	if after == nil {
+		return cmds, err
+	}
+	if lost := after(cmds); lost != nil {
+		for _, cmd := range cmds {
+			cmd.SetErr(lost)
+		}
+		return cmds, lost
+	}
+	return cmds, err
+}

@@ -1,0 +1,139 @@
+// Package suite is what the behaviour suites in its subfolders are written
+// with. Each suite takes a Server. A package's unit test passes Embedded, and
+// the integration module passes every real server.
+package suite
+
+import (
+	"context"
+	"crypto/rand"
+	"os"
+	"reflect"
+	"runtime"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/alicebob/miniredis/v2"
+	"github.com/redis/go-redis/v9"
+
+	"github.com/tallybit/tallybit/redisx"
+)
+
+// KeyPrefix starts the prefix of every Env.
+const KeyPrefix = "test."
+
+// Server is a server under test. Tests share it, so none may flush or reconfigure it.
+type Server struct {
+	// Redis is the client that the library borrows. Its user may be restricted.
+	Redis redis.UniversalClient
+	// Admin is for the test's own commands.
+	Admin redis.UniversalClient
+	// Real is false for miniredis.
+	Real bool
+}
+
+// Embedded returns a new miniredis, or, for a quick run against one server of
+// your own, the host:port in TALLYBIT_TEST_ADDR (several, with commas, for a Cluster).
+func Embedded(t testing.TB) Server {
+	t.Helper()
+	if addrs := os.Getenv("TALLYBIT_TEST_ADDR"); addrs != "" {
+		rdb := redis.NewUniversalClient(&redis.UniversalOptions{Addrs: strings.Split(addrs, ","), ReadTimeout: time.Minute})
+		t.Cleanup(func() { _ = rdb.Close() })
+		return Server{Redis: rdb, Admin: rdb, Real: true}
+	}
+	server := miniredis.RunT(t)
+	server.ClockTTL(true) // Exact expiry, at a cost for each command that grows with the keys.
+	rdb := redis.NewClient(&redis.Options{Addr: server.Addr(), ReadTimeout: time.Minute})
+	t.Cleanup(func() { _ = rdb.Close() })
+	return Server{Redis: rdb, Admin: rdb}
+}
+
+// Run runs each test as a subtest named after its function, in an Env of its own.
+func (s Server) Run(t *testing.T, tests ...func(*testing.T, *Env)) {
+	t.Helper()
+	for _, test := range tests {
+		name := runtime.FuncForPC(reflect.ValueOf(test).Pointer()).Name()
+		t.Run(name[strings.LastIndexByte(name, '.')+1:], func(t *testing.T) { test(t, s.Env(t)) })
+	}
+}
+
+// Env is one test's share of a server: a prefix, whose keys go when the test
+// ends, and a Config.Now. The server's own clock is always the wall clock.
+type Env struct {
+	Server
+	Client *redisx.Client
+	Prefix string
+	now    atomic.Pointer[time.Time]
+}
+
+// Env returns a new Env.
+func (s Server) Env(t testing.TB) *Env {
+	t.Helper()
+	e := &Env{Server: s, Prefix: KeyPrefix + rand.Text()[:8]}
+	e.Client = e.NewClient(t)
+	t.Cleanup(func() { e.Flush(t) })
+	return e
+}
+
+// NewClient returns another client on the same keys, as another process would have.
+func (e *Env) NewClient(t testing.TB) *redisx.Client {
+	t.Helper()
+	c, err := redisx.New(e.Redis, redisx.Config{Prefix: e.Prefix, Now: e.Now})
+	OK(t, err)
+	return c
+}
+
+// SetNow stops Config.Now at t. Until then it is the wall clock.
+func (e *Env) SetNow(t time.Time) { e.now.Store(&t) }
+
+// Now is the clients' Config.Now.
+func (e *Env) Now() time.Time {
+	if t := e.now.Load(); t != nil {
+		return *t
+	}
+	return time.Now()
+}
+
+// Keys returns the Env's keys, sorted.
+func (e *Env) Keys(t testing.TB) []string {
+	t.Helper()
+	var (
+		mu   sync.Mutex
+		keys []string
+	)
+	OK(t, EachMaster(context.Background(), e.Admin, func(ctx context.Context, node *redis.Client) error {
+		found, err := node.Keys(ctx, e.Prefix+":*").Result()
+		mu.Lock()
+		defer mu.Unlock()
+		keys = append(keys, found...)
+		return err
+	}))
+	slices.Sort(keys)
+	return keys
+}
+
+// Flush deletes the Env's keys, which to the library looks like FLUSHALL.
+func (e *Env) Flush(t testing.TB) {
+	t.Helper()
+	ctx, pipe := context.Background(), e.Admin.Pipeline()
+	for _, key := range e.Keys(t) {
+		pipe.Unlink(ctx, key)
+	}
+	_, err := pipe.Exec(ctx)
+	OK(t, err)
+}
+
+// EachMaster calls fn, concurrently, for each node that takes writes.
+func EachMaster(ctx context.Context, rdb redis.UniversalClient, fn func(context.Context, *redis.Client) error) error {
+	switch rdb := rdb.(type) {
+	case *redis.ClusterClient:
+		return rdb.ForEachMaster(ctx, fn)
+	case *redis.Ring:
+		return rdb.ForEachShard(ctx, fn)
+	default:
+		return fn(ctx, rdb.(*redis.Client)) //nolint:forcetypeassert // go-redis has no fourth kind.
+	}
+}

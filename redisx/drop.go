@@ -1,0 +1,70 @@
+package redisx
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/redis/go-redis/v9"
+)
+
+// scanStep keeps one SCAN near a millisecond.
+const scanStep = 1000
+
+// Drop deletes every key of the structure. The layout goes last, so a Drop that
+// was interrupted can be run again. Stop the structure's writers first.
+func (s *Space) Drop(ctx context.Context) error {
+	layout := s.layoutKey()
+	if err := s.DropWhere(ctx, func(key string) bool { return key != layout }); err != nil {
+		return err
+	}
+	var b Batch
+	b.Write("unlink", layout)
+	return s.client.Do(ctx, &b)
+}
+
+// DropWhere deletes the structure's keys for which doomed returns true. It
+// scans the whole database, and may call doomed from several goroutines.
+func (s *Space) DropWhere(ctx context.Context, doomed func(key string) bool) error {
+	c := s.client
+	return c.scan(ctx, c.cfg.Prefix+":{"+s.tag+"[:}]*", func(keys []string) error {
+		var b Batch
+		for _, key := range keys {
+			if doomed(key) {
+				b.Write("unlink", key)
+			}
+		}
+		return c.Bulk(ctx, &b)
+	})
+}
+
+// scan passes pages of matching keys to visit, from all masters at once.
+func (c *Client) scan(ctx context.Context, pattern string, visit func(keys []string) error) error {
+	return c.eachMaster(ctx, func(ctx context.Context, node redis.Cmdable) error {
+		for cursor := uint64(0); ; {
+			keys, next, err := node.Scan(ctx, cursor, pattern, scanStep).Result()
+			if err != nil {
+				return fmt.Errorf("scan %s: %w", pattern, err)
+			}
+			if err := visit(keys); err != nil || next == 0 {
+				return err
+			}
+			cursor = next
+		}
+	})
+}
+
+func (c *Client) eachMaster(ctx context.Context, fn func(context.Context, redis.Cmdable) error) error {
+	each := func(ctx context.Context, node *redis.Client) error { return fn(ctx, node) }
+	switch rdb := c.rdb.(type) {
+	case interface {
+		ForEachMaster(context.Context, func(context.Context, *redis.Client) error) error
+	}:
+		return rdb.ForEachMaster(ctx, each)
+	case interface {
+		ForEachShard(context.Context, func(context.Context, *redis.Client) error) error
+	}:
+		return rdb.ForEachShard(ctx, each)
+	default:
+		return fn(ctx, rdb)
+	}
+}
