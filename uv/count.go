@@ -1,0 +1,146 @@
+package uv
+
+import (
+	"context"
+	"time"
+
+	"github.com/tallybit/tallybit/period"
+	"github.com/tallybit/tallybit/redisx"
+)
+
+// maxHourlyDays is the longest span for Counter.Hours.
+const maxHourlyDays = 366
+
+// Stats is the traffic of some pages over some time.
+type Stats struct {
+	// Visitors is an estimate, in which each visitor counts once.
+	Visitors int64
+	// Views is exact.
+	Views int64
+	// StdErr is the standard error of Visitors, in visitors. The true number
+	// lies within three of them 997 times in 1,000.
+	StdErr float64
+	// Capped says that the figures may be short, because visits to these pages
+	// may have gone to "other". It is never set for the whole site.
+	Capped bool
+}
+
+// Count returns the traffic of the pages together over span, or that of the
+// whole site if no page is given.
+func (c *Counter) Count(ctx context.Context, span period.Span, pages ...string) (_ Stats, err error) {
+	defer c.explain(&err, "count")
+	sel, err := c.choose(pages...)
+	if err != nil {
+		return Stats{}, err
+	}
+	return c.countOne(ctx, span, sel)
+}
+
+// Other returns the traffic over span of the pages that came after Config.MaxPages was reached.
+func (c *Counter) Other(ctx context.Context, span period.Span) (_ Stats, err error) {
+	defer c.explain(&err, "count other")
+	return c.countOne(ctx, span, c.everywhere(otherLabel))
+}
+
+func (c *Counter) countOne(ctx context.Context, span period.Span, sel selection) (Stats, error) {
+	stats, err := c.countEach(ctx, []period.Span{span}, sel)
+	if err != nil {
+		return Stats{}, err
+	}
+	return stats[0], nil
+}
+
+func (c *Counter) countEach(ctx context.Context, spans []period.Span, sel selection) ([]Stats, error) {
+	return c.report(ctx, func(r *reader) error {
+		for _, span := range spans {
+			buckets, err := c.cover(span)
+			if err != nil {
+				return err
+			}
+			r.result(buckets, sel)
+		}
+		return nil
+	})
+}
+
+// Point is the traffic of one day, week or month.
+type Point struct {
+	// Period is the whole period, even where only a part of it was counted.
+	Period period.Span
+	Stats
+}
+
+// Series is Count for each day, week or month that span touches, empty ones
+// too. Days outside span are left out of the first and the last.
+func (c *Counter) Series(ctx context.Context, span period.Span, by period.Grain, pages ...string) (_ []Point, err error) {
+	defer c.explain(&err, "series")
+	if !by.Valid() {
+		return nil, redisx.Errorf(redisx.ErrInvalid, "%v is not Daily, Weekly or Monthly", by)
+	}
+	if err := redisx.CheckSpan(span); err != nil {
+		return nil, err
+	}
+	sel, err := c.choose(pages...)
+	if err != nil {
+		return nil, err
+	}
+	spans := span.Periods(by)
+	points := make([]Point, len(spans))
+	for i, p := range spans {
+		points[i].Period, spans[i] = p, p.Intersect(span)
+	}
+	stats, err := c.countEach(ctx, spans, sel)
+	if err != nil {
+		return nil, err
+	}
+	for i := range points {
+		points[i].Stats = stats[i]
+	}
+	return points, nil
+}
+
+// Hour is the traffic of one hour.
+type Hour struct {
+	Start time.Time // in the counter's zone
+	Stats
+}
+
+// Hours is Count for each hour of span, of up to 366 days, empty ones too. A
+// day with a clock change has 23 or 25. It needs Config.Hours.
+func (c *Counter) Hours(ctx context.Context, span period.Span, pages ...string) (_ []Hour, err error) {
+	defer c.explain(&err, "hours")
+	if err := redisx.CheckSpan(span); err != nil {
+		return nil, err
+	}
+	switch {
+	case !c.hours:
+		return nil, redisx.Errorf(redisx.ErrInvalid, "the counter was created without Config.Hours")
+	case span.Len() > maxHourlyDays:
+		return nil, redisx.Errorf(redisx.ErrInvalid, "span %v has %d days; ask for at most %d at a time", span, span.Len(), maxHourlyDays)
+	}
+	sel, err := c.choose(pages...)
+	if err != nil {
+		return nil, err
+	}
+	var hours []Hour
+	stats, err := c.report(ctx, func(r *reader) error {
+		if err := c.keep.Check(span.First); err != nil {
+			return err
+		}
+		hours = nil
+		for day := range span.Days() {
+			for i, start := range c.hoursOf(day) {
+				hours = append(hours, Hour{Start: start})
+				r.result([]bucket{hourBucket(day, i)}, sel)
+			}
+		}
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	for i := range hours {
+		hours[i].Stats = stats[i]
+	}
+	return hours, nil
+}

@@ -1,0 +1,88 @@
+package uv_test
+
+import (
+	"context"
+	"fmt"
+	"log"
+	"time"
+
+	"github.com/tallybit/tallybit/internal/embedded"
+	"github.com/tallybit/tallybit/period"
+	"github.com/tallybit/tallybit/redisx"
+	"github.com/tallybit/tallybit/uv"
+)
+
+func Example() {
+	ctx := context.Background()
+	c, stop := embedded.MustClient(redisx.Config{})
+	defer stop()
+
+	site, err := uv.Open(ctx, c, "site", uv.Config{KeepDays: 400})
+	if err != nil {
+		log.Panic(err)
+	}
+	for _, v := range []uv.Visit{
+		{Page: "/a", Visitor: "u1001"}, {Page: "/a", Visitor: "u1002"}, {Page: "/a", Visitor: "u1003"},
+		{Page: "/b", Visitor: "u1001"}, {Page: "/b", Visitor: "u1004"},
+	} {
+		if err := site.Hit(ctx, v); err != nil {
+			log.Panic(err)
+		}
+	}
+	today := period.DayOf(time.Now(), site.Zone())
+	s, err := site.Count(ctx, period.Span{First: today - 6, Last: today}, "/a", "/b")
+	if err != nil {
+		log.Panic(err)
+	}
+	fmt.Println(s.Visitors, "visitors,", s.Views, "views")
+	// Output: 4 visitors, 5 views
+}
+
+func ExampleCounter_Load() {
+	ctx := context.Background()
+	c, stop := embedded.MustClient(redisx.Config{})
+	defer stop()
+	site, err := uv.Open(ctx, c, "site", uv.Config{})
+	if err != nil {
+		log.Panic(err)
+	}
+
+	visits := func(yield func(uv.Visit, error) bool) {
+		for i := range 60 {
+			at := time.Date(2025, time.March, 1+i%3, 12, 0, 0, 0, time.UTC)
+			if !yield(uv.Visit{Page: fmt.Sprint("/", i%7), Visitor: fmt.Sprint("u", i%20), At: at}, nil) {
+				return
+			}
+		}
+	}
+	for range 2 { // The second run doubles nothing.
+		if _, err := site.Load(ctx, "access.log.1", visits); err != nil {
+			log.Panic(err)
+		}
+	}
+
+	span, err := site.Span(ctx)
+	if err != nil {
+		log.Panic(err)
+	}
+	days, err := site.Series(ctx, span, period.Daily)
+	if err != nil {
+		log.Panic(err)
+	}
+	for _, day := range days {
+		fmt.Println(day.Period.First, day.Visitors, day.Views)
+	}
+	top, err := site.Top(ctx, span.First.Month(), 2)
+	if err != nil {
+		log.Panic(err)
+	}
+	for _, p := range top.Pages {
+		fmt.Println(p.Page, p.Visitors, p.Views)
+	}
+	// Output:
+	// 2025-03-01 20 20
+	// 2025-03-02 20 20
+	// 2025-03-03 20 20
+	// /0 9 9
+	// /1 9 9
+}

@@ -1,0 +1,149 @@
+package uv
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/tallybit/tallybit/period"
+	"github.com/tallybit/tallybit/redisx"
+)
+
+// Visit is one view of a page.
+type Visit struct {
+	// Page is any label of up to MaxPageLen bytes: a path, a search term, a
+	// campaign. A visit with none counts for the site alone.
+	Page string
+	// Visitor is any id but the empty one. It never leaves the process.
+	Visitor string
+	// At is the time of the visit. For Hit, zero means now.
+	At time.Time
+}
+
+func (v *Visit) check() error {
+	switch {
+	case v.Visitor == "":
+		return redisx.Errorf(redisx.ErrInvalid, "the visit to %.40q has no visitor", v.Page)
+	case len(v.Page) > MaxPageLen:
+		return checkPages(v.Page)
+	}
+	return nil
+}
+
+// checkDay returns an error unless visits can be stored on d.
+func (c *Counter) checkDay(d period.Day) error {
+	if err := redisx.CheckSpan(d.Span()); err != nil {
+		return err
+	}
+	return c.keep.Check(d)
+}
+
+// Hit counts a visit, for its page and for the site together, in one round
+// trip. Visits may arrive late and in any order. A hit is never sent twice: if
+// its reply is lost, the error is redisx.ErrUnknownOutcome.
+func (c *Counter) Hit(ctx context.Context, v Visit) (err error) {
+	defer c.explain(&err, "hit")
+	if err := v.check(); err != nil {
+		return err
+	}
+	if err := c.layout.Recheck(ctx); err != nil {
+		return err
+	}
+	if v.At.IsZero() {
+		v.At = c.client.Now()
+	}
+	group := hitGroup{counter: c, stamp: c.stampOf(v.At)}
+	if err := c.checkDay(group.day); err != nil {
+		return err
+	}
+	if c.online > 0 {
+		group.tick, group.online = c.onlineTick(v.At)
+	}
+	h := hit{page: v.Page, mark: markOf(v.Visitor)}
+	if h.shard = c.shardOf(v.Page); v.Page == "" {
+		h.shard = h.mark.register() % len(c.shards)
+	}
+	_, err = hitMerger.Do(ctx, c.client, string(c.shards[h.shard]), group, h)
+	return err
+}
+
+type hitGroup struct {
+	counter *Counter
+	stamp
+	tick   int64
+	online bool
+}
+
+type hit struct {
+	shard int
+	page  string
+	mark  mark
+}
+
+var hitMerger = redisx.Merger[hitGroup, hit, struct{}]{Writes: true, OneCommand: true, Max: 128, Plan: planHits}
+
+// planHits makes the one call of hit.lua, in which each page appears once.
+func planHits(batch *redisx.Batch, g hitGroup, calls []*redisx.Call[hit, struct{}]) func() error {
+	c, buckets := g.counter, g.counter.bucketsOf(g.stamp)
+	// Where one script may touch every shard, the site keeps to the first: one sketch to store and read, not many.
+	home := 0
+	if c.client.Slotted() {
+		home = calls[0].In.shard
+	}
+	keys := append(make([]string, 0, 2+len(buckets)*(3+2*len(calls))), c.daysKey(home))
+	tables := func(shard int) {
+		for _, b := range buckets {
+			keys = append(keys, c.tableKey(shard, b))
+		}
+	}
+	sketches := func(shard int, label string) {
+		for _, b := range buckets {
+			keys = append(keys, c.sketchKey(shard, b, label))
+		}
+	}
+	tables(home)
+	sketches(home, siteLabel)
+	sketches(home, otherLabel)
+	var onlineTTL int64
+	if g.online {
+		keys, onlineTTL = append(keys, c.onlineKey(home, g.tick)), c.onlineTTL(g.tick)
+	}
+	args := append(make([]any, 0, 8+4*len(calls)), c.layout.Get(maxPagesField), int(g.day), onlineTTL, len(buckets), len(calls))
+	for _, b := range buckets {
+		args = append(args, c.keep.TTL(b.last))
+	}
+
+	hits := make([]hit, len(calls))
+	for i, call := range calls {
+		if hits[i] = call.In; call.In.page == "" {
+			hits[i].shard = maxShards // Sorts last.
+		}
+	}
+	slices.SortFunc(hits, func(a, b hit) int {
+		if a.shard != b.shard {
+			return cmp.Compare(a.shard, b.shard)
+		}
+		return strings.Compare(a.page, b.page)
+	})
+	for _, h := range hits {
+		args = append(args, h.mark.element())
+	}
+	for len(hits) > 0 && hits[0].page != "" {
+		shard, count, pages := hits[0].shard, len(args), 0
+		tables(shard)
+		args = append(args, nil)
+		for ; len(hits) > 0 && hits[0].shard == shard; pages++ {
+			n, label := 1, pageMark+hits[0].page
+			for n < len(hits) && hits[n].page == hits[0].page {
+				n++
+			}
+			sketches(shard, label)
+			args, hits = append(args, label, n), hits[n:]
+		}
+		args[count] = pages
+	}
+	batch.Run(hitScript[c.native], keys, args...)
+	return nil
+}

@@ -1,0 +1,131 @@
+package uv
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/base64"
+	"errors"
+	"iter"
+	"strings"
+
+	"github.com/tallybit/tallybit/redisx"
+)
+
+// A load is summed up in memory a chunk at a time, and a chunk's views are sent
+// in pieces that each leave a receipt. A second run must cut the same pieces, so
+// these sizes are part of the stored format, and nothing but the input decides
+// where a chunk ends.
+const (
+	chunkVisits = 1 << 24
+	chunkBytes  = 64 << 20 // of pages, each counted with pageWeight more, once for each stamp
+	pageWeight  = 256
+	pieceLabels = 250
+)
+
+// Load counts many visits, in any order, and leaves what Hit would. Each needs
+// its At. A bad visit, or an error from visits that matches redisx.ErrInvalid,
+// is rejected and the rest are stored; any other error stops the load.
+//
+// id names the input: a digest of the file, say. Running a load again with the
+// same id and the same visits in the same order counts nothing twice, whether
+// it had finished or not; Stored then includes what was there. Other visits
+// under a used id are redisx.ErrInvalid where they meet the earlier ones.
+func (c *Counter) Load(ctx context.Context, id string, visits iter.Seq2[Visit, error]) (_ redisx.LoadReport, err error) {
+	defer c.explain(&err, "load")
+	if id == "" || visits == nil {
+		return redisx.LoadReport{}, redisx.Errorf(redisx.ErrInvalid, "a load needs visits, and an id that names them, such as a digest of their file")
+	}
+	if err := c.layout.Check(ctx); err != nil {
+		return redisx.LoadReport{}, err
+	}
+	sum := sha256.Sum256([]byte(id))
+	l := &loader{Counter: c, id: base64.RawURLEncoding.EncodeToString(sum[:15]), chunk: chunk{tallies: map[stamp]*tally{}}}
+	for v, err := range visits {
+		if err == nil {
+			err = l.add(&v)
+		} else if !errors.Is(err, redisx.ErrInvalid) {
+			return l.report, err
+		}
+		if err != nil {
+			l.report.Reject(l.position, err)
+		}
+		if l.position++; l.position%1024 == 0 && ctx.Err() != nil {
+			return l.report, ctx.Err()
+		}
+		if l.position-l.start == chunkVisits || l.bytes >= chunkBytes {
+			if err := l.store(ctx); err != nil {
+				return l.report, err
+			}
+		}
+	}
+	err = l.store(ctx)
+	return l.report, err
+}
+
+type loader struct {
+	*Counter
+	id       string
+	report   redisx.LoadReport
+	position int64
+	scratch  sketch
+	chunk
+}
+
+type chunk struct {
+	start   int64 // the position of its first visit
+	bytes   int
+	tallies map[stamp]*tally
+	second  int64 // of the last visit, whose tally is recent
+	recent  *tally
+}
+
+// tally is a chunk's visits at one stamp.
+type tally struct {
+	stamp
+	err   error // why none can be stored
+	cells map[string]*cell
+}
+
+// cell is a tally's visits to one page.
+type cell struct {
+	label string
+	views int64
+	marks []mark
+}
+
+func (l *loader) add(v *Visit) error {
+	if err := v.check(); err != nil {
+		return err
+	}
+	if second := v.At.Unix(); l.recent == nil || second != l.second {
+		if v.At.IsZero() {
+			return redisx.Errorf(redisx.ErrInvalid, "the visit to %.40q has no time, which a load needs", v.Page)
+		}
+		l.second, l.recent = second, l.tallyAt(l.stampOf(v.At))
+	}
+	// An expired visit weighs on the chunk like any other, since an earlier run may have stored it.
+	t := l.recent
+	c := t.cells[v.Page]
+	if c == nil {
+		c = &cell{label: strings.Clone(pageMark + v.Page)}
+		t.cells[c.label[len(pageMark):]] = c
+		l.bytes += len(v.Page) + pageWeight
+	}
+	c.views++
+	if c.marks = append(c.marks, markOf(v.Visitor)); len(c.marks) == 4*registers {
+		c.marks = l.scratch.winners(c.marks)
+	}
+	return t.err
+}
+
+func (l *loader) tallyAt(s stamp) *tally {
+	if l.recent != nil && l.recent.stamp == s {
+		return l.recent
+	}
+	t := l.tallies[s]
+	if t == nil {
+		t = &tally{stamp: s, err: l.checkDay(s.day), cells: map[string]*cell{}}
+		l.tallies[s] = t
+	}
+	return t
+}
