@@ -56,6 +56,9 @@ func (l *Layout) Keep() (Keep, error) {
 		return Keep{}, err
 	}
 	_, err = l.Int(keepField, 0, MaxKeepDays)
+	if err == nil && l.Get(floorField) != "" {
+		_, err = l.Int(floorField, int64(MinDay), int64(MaxDay))
+	}
 	return Keep{l, zone}, err
 }
 

@@ -58,14 +58,17 @@ func (c *Client) route(ctx context.Context, cmds []*command) {
 
 // pipeline sends cmds once, and leaves each one's outcome in its Err.
 func (c *Client) pipeline(ctx context.Context, to redis.Cmdable, cmds []*command) {
-	all := make([]redis.Cmder, len(cmds), len(cmds)+1)
+	all := make([]redis.Cmder, len(cmds), len(cmds)+2)
 	for i, cmd := range cmds {
 		all[i] = cmd
 	}
 	var wait *redis.IntCmd
 	if c.cfg.WaitReplicas > 0 && writes(cmds) {
 		wait = redis.NewIntCmd(ctx, "wait", c.cfg.WaitReplicas, replicaWaitMillis)
-		all = append(all, wait)
+		// WAIT covers only what this connection changed. A write that found its work
+		// done, by a lost attempt for one, changes nothing, so a scratch write goes first.
+		scratch := hashTag(cmds[0].key) + ":%wait" // No escaped part reads like this.
+		all = append(all, redis.NewStatusCmd(ctx, "set", scratch, "", "px", replicaWaitMillis), wait)
 	}
 	pipe := to.Pipeline()
 	err := pipe.BatchProcess(ctx, all...)

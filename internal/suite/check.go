@@ -104,9 +104,18 @@ func DataFile(t testing.TB, name string) string {
 	t.Helper()
 	path := filepath.Join(Root(), "..", "shared", "data", name)
 	if _, err := os.Stat(path); err != nil {
-		t.Skipf("the public data set %s is not in ../shared/data", name)
+		Skip(t, "the public data set "+name+" is not in ../shared/data")
 	}
 	return path
+}
+
+// Skip skips a test that this machine cannot run. In CI that is a failure.
+func Skip(t testing.TB, why string) {
+	t.Helper()
+	if os.Getenv("CI") != "" {
+		t.Fatal("CI must not skip:", why)
+	}
+	t.Skip(why)
 }
 
 // Fails fails the test unless there is an error and it mentions all the words.
