@@ -46,12 +46,16 @@ func newContainer(ctx context.Context, e Engine, conf, flags []string) (runner, 
 func (c container) start(ctx context.Context) error { return c.Start(ctx) }
 
 func (c container) kill(ctx context.Context) error {
+	return errors.Join(c.signal(ctx, "KILL"), c.Stop(ctx, new(time.Duration)))
+}
+
+func (c container) signal(ctx context.Context, name string) error {
 	docker, err := testcontainers.NewDockerClientWithOpts(ctx)
 	if err != nil {
 		return err
 	}
-	_, err = docker.ContainerKill(ctx, c.GetContainerID(), client.ContainerKillOptions{})
-	return errors.Join(err, docker.Close(), c.Stop(ctx, new(time.Duration)))
+	_, err = docker.ContainerKill(ctx, c.GetContainerID(), client.ContainerKillOptions{Signal: name})
+	return errors.Join(err, docker.Close())
 }
 
 func (c container) remove(ctx context.Context) error {

@@ -34,6 +34,7 @@ var (
 type runner interface {
 	start(ctx context.Context) error
 	kill(ctx context.Context) error
+	signal(ctx context.Context, name string) error
 	remove(ctx context.Context) error
 }
 
@@ -77,6 +78,12 @@ func (e Engine) start(ctx context.Context, conf []string, flags ...string) (*Nod
 
 // Kill ends the server with SIGKILL. Its files stay.
 func (n *Node) Kill(ctx context.Context) error { return n.run.kill(ctx) }
+
+// Pause freezes the server, whose connections stay open.
+func (n *Node) Pause(ctx context.Context) error { return n.run.signal(ctx, "STOP") }
+
+// Resume ends a Pause.
+func (n *Node) Resume(ctx context.Context) error { return n.run.signal(ctx, "CONT") }
 
 // Restart starts a killed server again, on the same port and files.
 func (n *Node) Restart(ctx context.Context) error {

@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strconv"
 	"strings"
 )
 
@@ -42,6 +43,10 @@ func (p *process) kill(context.Context) error {
 	_ = p.cmd.Wait() // It reports the kill.
 	p.cmd = nil
 	return err
+}
+
+func (p *process) signal(ctx context.Context, name string) error {
+	return exec.CommandContext(ctx, "sh", "-c", `kill -s "$0" "$1"`, name, strconv.Itoa(p.cmd.Process.Pid)).Run()
 }
 
 func (p *process) remove(ctx context.Context) error {
