@@ -1,0 +1,87 @@
+package bloom_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log"
+	"time"
+
+	"github.com/tallybit/tallybit/bloom"
+	"github.com/tallybit/tallybit/internal/embedded"
+	"github.com/tallybit/tallybit/redisx"
+)
+
+func Example() {
+	ctx := context.Background()
+	c, stop := embedded.MustClient(redisx.Config{})
+	defer stop()
+
+	orders, err := bloom.Open(ctx, c, "orders", bloom.Config{Capacity: 1_000_000, ErrorRate: 0.001})
+	if err != nil {
+		log.Fatal(err)
+	}
+	if err := orders.Add(ctx, "A17", "B42"); err != nil {
+		log.Fatal(err)
+	}
+	maybe, err := orders.MayContainEach(ctx, []string{"A17", "Z99"})
+	fmt.Println(maybe, err) // [true false] <nil>
+	// Output: [true false] <nil>
+}
+
+func ExampleGuard() {
+	ctx := context.Background()
+	c, stop := embedded.MustClient(redisx.Config{})
+	defer stop()
+	orders, err := bloom.Open(ctx, c, "orders", bloom.Config{Capacity: 1000})
+	if err != nil {
+		log.Fatal(err)
+	}
+	table := map[string]string{"A17": "two lamps"}
+	allIDs := func(yield func(string, error) bool) {
+		for id := range table {
+			if !yield(id, nil) {
+				return
+			}
+		}
+	}
+	query := func(_ context.Context, id string) (string, error) {
+		fmt.Println("query for", id)
+		if row, ok := table[id]; ok {
+			return row, nil
+		}
+		return "", redisx.ErrNotFound
+	}
+
+	if _, err := orders.Rebuild(ctx, allIDs, bloom.Size{}); err != nil {
+		log.Fatal(err)
+	}
+	find := bloom.Guard(orders, query)
+	_, err = find(ctx, "Z99")
+	fmt.Println(errors.Is(err, redisx.ErrNotFound)) // true, and no query ran
+
+	fmt.Println(find(ctx, "A17"))
+	// Output:
+	// true
+	// query for A17
+	// two lamps <nil>
+}
+
+func ExampleFilter_AddNew() {
+	ctx := context.Background()
+	c, stop := embedded.MustClient(redisx.Config{})
+	defer stop()
+
+	seen, err := bloom.Open(ctx, c, "events", bloom.Config{Capacity: 100_000, ErrorRate: 1e-6, Window: time.Hour})
+	if err != nil {
+		log.Fatal(err)
+	}
+	for _, event := range []string{"e1", "e2", "e1"} {
+		isNew, err := seen.AddNew(ctx, event)
+		fmt.Println(event, isNew, err)
+	}
+	// Output:
+	// e1 true <nil>
+	// e2 true <nil>
+	// e1 false <nil>
+}

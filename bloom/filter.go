@@ -1,0 +1,207 @@
+package bloom
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"strconv"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/tallybit/tallybit/redisx"
+)
+
+// The limits of a filter, and the error rate of one that names none.
+const (
+	MaxCapacity      = 10_000_000_000
+	MaxBytes         = 16 << 30
+	MinErrorRate     = 1e-9
+	DefaultErrorRate = 0.01
+)
+
+// ErrLost means that the filter, or the part of it that was needed, has been
+// evicted, flushed or dropped, or has expired. Rebuild and Import restore it.
+// It also matches redisx.ErrLayout.
+var ErrLost = redisx.Errorf(redisx.ErrLayout, "the filter is lost")
+
+// Config holds a filter's settings. A zero field adopts the stored value.
+type Config struct {
+	// Capacity is how many distinct items the filter is made for, or how many in
+	// each Window. A new filter needs it. More items raise the error rate.
+	Capacity int64
+	// ErrorRate is the share of absent items for which a filter at capacity
+	// answers "maybe". A new filter's default is DefaultErrorRate.
+	ErrorRate float64
+	// Window, of a second or more, makes a rotating filter, which remembers an
+	// item for at least one Window after its last add and at most two.
+	Window time.Duration
+	// TTL makes the whole filter expire that long after its creation or its last
+	// Rebuild or Import. The default is never. A rotating filter has none.
+	TTL time.Duration
+}
+
+// Size is the part of a Config that Rebuild can change. A zero field stays as it is.
+type Size struct {
+	Capacity  int64
+	ErrorRate float64
+}
+
+func (cfg Config) size() Size { return Size{cfg.Capacity, cfg.ErrorRate} }
+
+func (s Size) check() error {
+	if s.Capacity < 0 || s.Capacity > MaxCapacity {
+		return redisx.Errorf(redisx.ErrInvalid, "capacity %d is outside 1 to %d", s.Capacity, int64(MaxCapacity))
+	}
+	if inRange := s.ErrorRate >= MinErrorRate && s.ErrorRate < 1; !inRange && s.ErrorRate != 0 {
+		return redisx.Errorf(redisx.ErrInvalid, "error rate %v must be at least %v and below 1; one percent is 0.01", s.ErrorRate, MinErrorRate)
+	}
+	return nil
+}
+
+func (cfg Config) check() error {
+	switch {
+	case cfg.Window != 0 && cfg.Window < time.Second:
+		return redisx.Errorf(redisx.ErrInvalid, "window %v must be at least 1s", cfg.Window)
+	case cfg.TTL != 0 && cfg.TTL < time.Millisecond:
+		return redisx.Errorf(redisx.ErrInvalid, "TTL %v must be at least 1ms", cfg.TTL)
+	case cfg.Window != 0 && cfg.TTL != 0:
+		return redisx.Errorf(redisx.ErrInvalid, "a filter has a window (%v) or a TTL (%v), not both", cfg.Window, cfg.TTL)
+	}
+	return cfg.size().check()
+}
+
+// shape returns the shape of a new generation.
+func (cfg Config) shape() (shape, error) {
+	size := cfg.size()
+	if cfg.Window != 0 {
+		size.ErrorRate /= 2 // A look-up asks two generations.
+	}
+	return shapeFor(size)
+}
+
+// Filter is a Bloom filter in Redis: a set that may wrongly say that it holds
+// an item, and never wrongly that it does not. Items are any strings.
+//
+// A Filter is safe for concurrent use, and concurrent calls share round trips.
+// It follows a Rebuild by any process, and needs no closing.
+type Filter struct {
+	client *redisx.Client
+	space  *redisx.Space
+	name   string
+	id     string // of the layout that Open found
+	native bool   // the server has BITFIELD
+
+	seen      atomic.Pointer[state]
+	rechecked atomic.Pointer[moment]
+	parsing   sync.Mutex // so that one caller, not all, names a new generation's keys
+	renewals  shared[*state]
+}
+
+// Open returns the filter called name, and allocates it if it is new. Settings
+// that differ from the stored ones are redisx.ErrLayout. Open never repairs a
+// filter: if part of it is lost, calls return ErrLost until a Rebuild or Import.
+func Open(ctx context.Context, c *redisx.Client, name string, cfg Config) (*Filter, error) {
+	f := &Filter{client: c, name: name}
+	if err := f.open(ctx, cfg); err != nil {
+		return nil, f.fail("open", err)
+	}
+	return f, nil
+}
+
+func (f *Filter) open(ctx context.Context, cfg Config) (err error) {
+	if f.space, err = f.client.Space("bloom", f.name); err != nil {
+		return err
+	}
+	if err := cfg.check(); err != nil {
+		return err
+	}
+	if f.native, err = f.client.Native(ctx); err != nil {
+		return err
+	}
+	// The layout vanishes when another process gives up creating the filter.
+	for range 3 {
+		if f.id, err = f.openLayout(ctx, cfg, false); err != nil {
+			return err
+		}
+		if _, err = f.renew(ctx); !errors.Is(err, ErrLost) {
+			break
+		}
+	}
+	return err
+}
+
+// openLayout compares cfg with the layout, or stores it, and returns the layout's id.
+// Where an earlier layout was lost, as the caller knows or the register shows, the
+// new one names a generation that has no keys, so that the filter stays lost.
+func (f *Filter) openLayout(ctx context.Context, cfg Config, wasLost bool) (string, error) {
+	fields := []redisx.Field{
+		{Name: fieldHash, Want: "xxh64"},
+		redisx.IntField(fieldCapacity, cfg.Capacity, 0),
+		field(fieldRate, cfg.ErrorRate, DefaultErrorRate, formatRate),
+		field(fieldWindow, cfg.Window, 0, time.Duration.String),
+		field(fieldTTL, cfg.TTL, 0, time.Duration.String),
+	}
+	_, err := f.space.Stored(ctx)
+	if errors.Is(err, redisx.ErrNotFound) {
+		if cfg.Capacity == 0 {
+			return "", redisx.Errorf(redisx.ErrInvalid, "%w, and a new one needs a capacity from 1 to %d", err, int64(MaxCapacity))
+		}
+		var loss []redisx.Field
+		loss, err = f.lossFields(ctx, cfg, wasLost)
+		fields = append(fields, loss...)
+	}
+	if err != nil {
+		return "", err
+	}
+	layout, err := f.space.Open(ctx, fields...)
+	if err != nil {
+		return "", err
+	}
+	return layout.ID(), nil
+}
+
+// lossFields returns what a new layout must hold besides the settings.
+func (f *Filter) lossFields(ctx context.Context, cfg Config, wasLost bool) ([]redisx.Field, error) {
+	cfg.ErrorRate = cmp.Or(cfg.ErrorRate, DefaultErrorRate)
+	s, err := cfg.shape()
+	if err != nil {
+		return nil, err
+	}
+	var b redisx.Batch
+	used := b.Read("sismember", registerKey(f.space), inUse)
+	if err := f.client.Do(ctx, &b); err != nil {
+		return nil, err
+	}
+	current := redisx.Field{Name: fieldCurrent}
+	if wasUsed, _ := used.Bool(); wasUsed || wasLost {
+		current.Default = newGeneration(f.space, s).name
+	}
+	return []redisx.Field{current}, nil
+}
+
+func field[T comparable](name string, want, byDefault T, format func(T) string) redisx.Field {
+	f := redisx.Field{Name: name, Default: format(byDefault)}
+	if want != *new(T) {
+		f.Want = format(want)
+	}
+	return f
+}
+
+func formatRate(rate float64) string { return strconv.FormatFloat(rate, 'g', -1, 64) }
+
+// Drop deletes the filter. Stop its writers first. Later calls on it return ErrLost.
+func (f *Filter) Drop(ctx context.Context) error { return f.fail("drop", f.space.Drop(ctx)) }
+
+// fail names the call and the filter in an error.
+func (f *Filter) fail(verb string, err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("bloom: %s %q: %w", verb, f.name, err)
+}
+
+func errLost(what string) error {
+	return redisx.Errorf(ErrLost, "%s was evicted, flushed or dropped, or has expired; rebuild the filter, or drop it and open it again", what)
+}

@@ -1,0 +1,64 @@
+package bloom
+
+import (
+	"context"
+	"sync/atomic"
+	"time"
+
+	"github.com/tallybit/tallybit/redisx"
+)
+
+const (
+	// guardWait is the longest that a guarded call waits for the filter.
+	guardWait = 500 * time.Millisecond
+	// guardRest is how long a filter that failed to answer in that time is left alone.
+	guardRest = time.Second
+)
+
+// Loader fetches the value of a key from the store behind a filter.
+type Loader[T any] func(ctx context.Context, key string) (T, error)
+
+// Guard wraps load, so that keys which the filter rules out never reach the
+// store. They get an error that matches redisx.ErrNotFound; let load return one
+// too for the few that slip through.
+//
+// Every key passes through to load while the filter is lost, slow to answer, or
+// not yet built by a Rebuild or Import, since it then cannot rule anything out.
+//
+// Concurrent calls for one key share one call of load, and its value. load's
+// context has the values of the first caller's, and ends when all have given up.
+func Guard[T any](f *Filter, load Loader[T]) Loader[T] {
+	var (
+		g     = guard{filter: f}
+		loads shared[T]
+	)
+	return func(ctx context.Context, key string) (T, error) {
+		if g.rulesOut(ctx, key) {
+			var none T
+			return none, redisx.Errorf(redisx.ErrNotFound, "bloom: guard %q: %.80q is not in the filter", f.name, key)
+		}
+		return loads.do(ctx, key, func(ctx context.Context) (T, error) { return load(ctx, key) })
+	}
+}
+
+type guard struct {
+	filter  *Filter
+	stalled atomic.Pointer[time.Time] // when the filter last took all of guardWait
+}
+
+func (g *guard) rulesOut(ctx context.Context, key string) bool {
+	start, wait := time.Now(), guardWait
+	if stalled := g.stalled.Load(); stalled != nil && start.Sub(*stalled) < guardRest {
+		return false
+	}
+	if deadline, ok := ctx.Deadline(); ok {
+		wait = min(wait, deadline.Sub(start)/2) // The loader needs time too.
+	}
+	ctx, cancel := context.WithTimeout(ctx, wait)
+	defer cancel()
+	maybe, built, err := g.filter.lookUp(ctx, key)
+	if err != nil && time.Since(start) >= guardWait {
+		g.stalled.Store(new(time.Now()))
+	}
+	return built && !maybe
+}

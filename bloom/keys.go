@@ -1,0 +1,117 @@
+package bloom
+
+import (
+	"crypto/rand"
+	_ "embed"
+	"fmt"
+
+	"github.com/tallybit/tallybit/redisx"
+)
+
+// The fields of the layout. Those from fieldCurrent on may be absent.
+const (
+	fieldID       = "id"
+	fieldHash     = "hash"
+	fieldCapacity = "capacity"
+	fieldRate     = "error-rate"
+	fieldWindow   = "window"
+	fieldTTL      = "ttl"
+	fieldCurrent  = "current"  // the generation that answers
+	fieldNext     = "next"     // the one being built
+	fieldPrevious = "previous" // of a rotating filter: that of the window before
+	fieldEpoch    = "epoch"    // of a rotating filter: current's window, counted from 1970
+	fieldBuilt    = "built"    // "1" after a Rebuild or Import
+)
+
+// inUse is the member of the register that says that the filter was once ready.
+const inUse = "in-use"
+
+func layoutKey(space *redisx.Space) string { return space.Root().Key("layout") }
+
+// registerKey names the set of all generations that may still have keys. It
+// lies apart from the layout, so that either can tell of the other's loss.
+func registerKey(space *redisx.Space) string { return space.Shard(0).Key("generations") }
+
+// generation is one set of shards. Its token is random and never used again, so
+// no process can read a key with the wrong shape, however old its knowledge.
+type generation struct {
+	shape
+	name  string // token/blocks/blocks a shard/bytes a block/bits an item
+	token string
+	keys  []string
+}
+
+const generationFormat = "%8s/%d/%d/%d/%d"
+
+func newGeneration(space *redisx.Space, s shape) *generation {
+	return generationOf(space, rand.Text()[:ownerBytes], s)
+}
+
+func generationOf(space *redisx.Space, token string, s shape) *generation {
+	g := &generation{shape: s, token: token, keys: make([]string, s.shards())}
+	g.name = fmt.Sprintf(generationFormat, token, s.blocks, s.perShard, s.blockBytes, s.hashes)
+	for i := range g.keys {
+		g.keys[i] = space.Shard(i).Key(token)
+	}
+	return g
+}
+
+func parseGeneration(space *redisx.Space, name string) (*generation, error) {
+	var (
+		token string
+		s     shape
+	)
+	_, err := fmt.Sscanf(name, generationFormat, &token, &s.blocks, &s.perShard, &s.blockBytes, &s.hashes)
+	if err == nil && len(token) == ownerBytes && s.valid() {
+		if g := generationOf(space, token, s); g.name == name {
+			return g, nil
+		}
+	}
+	return nil, redisx.Errorf(redisx.ErrLayout, "%.80q at %s does not describe a generation", name, layoutKey(space))
+}
+
+// String returns the name, which is empty for no generation.
+func (g *generation) String() string {
+	if g == nil {
+		return ""
+	}
+	return g.name
+}
+
+func (g *generation) is(other *generation) bool { return g.String() == other.String() }
+
+// withScratch returns the keys of a script that combines a shard with a bitmap.
+func (g *generation) withScratch(shard int) []string {
+	return []string{g.keys[shard], g.keys[shard] + ":scratch"}
+}
+
+var (
+	//go:embed layout.lua
+	layoutSource string
+	//go:embed shard.lua
+	shardSource string
+	//go:embed bits.lua
+	bitsSource string
+	//go:embed register.lua
+	registerSource string
+
+	readLayout = redisx.NewScript(redisx.Read, layoutSource)
+	swapLayout = redisx.NewScript(redisx.Idempotent, layoutSource)
+	addMembers = redisx.NewScript(redisx.Idempotent, registerSource)
+
+	createShard    = shardScript(redisx.Idempotent, "create")
+	mergeShard     = shardScript(redisx.Idempotent, "merge")
+	supersedeShard = shardScript(redisx.Idempotent, "supersede")
+	reinstateShard = shardScript(redisx.Idempotent, "reinstate")
+	discardStray   = shardScript(redisx.Idempotent, "discard")
+	countShard     = shardScript(redisx.Read, "count")
+
+	setBits = map[redisx.Mode]*redisx.Script{
+		redisx.Idempotent: redisx.NewScript(redisx.Idempotent, bitsSource),
+		redisx.Once:       redisx.NewScript(redisx.Once, bitsSource),
+	}
+)
+
+func shardScript(mode redisx.Mode, function string) *redisx.Script {
+	return redisx.NewScript(mode, shardSource, "return "+function+"()")
+}

@@ -1,0 +1,218 @@
+package bloom
+
+import (
+	"context"
+	"errors"
+	"sync/atomic"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/tallybit/tallybit/redisx"
+)
+
+// ErrOvertaken ends a Rebuild or Import when a later one has taken its place.
+var ErrOvertaken = errors.New("a later Rebuild or Import has taken over")
+
+// replace puts a new generation in the place of st's current one. Creation,
+// rotation, Rebuild and Import are all this:
+//
+//  1. Claim: name the new generation as next, in place of any other.
+//  2. Allocate its shards. Nobody else ever does, so a lost one stays lost.
+//  3. Mark the old shards superseded. From here on, adds go to both.
+//  4. Fill it, if there is a fill.
+//  5. Switch, with the given fields, if the claim still stands.
+//  6. Delete the generations that the layout no longer names.
+//
+// Only 1 and 5 change the layout, each by compare-and-swap. A process may stop or
+// stall after any step: there is no lease, and nothing depends on a clock.
+func (f *Filter) replace(ctx context.Context, st *state, s shape, fields []any, fill func(*generation) error) (err error) {
+	g := newGeneration(f.space, s)
+	claim := *st
+	claim.next = g
+	switched := false
+	defer func() { // Deferred, because the caller's iterator may panic.
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*patience(s))
+		defer cancel()
+		if !switched {
+			switched, err = f.giveUp(ctx, &claim, err)
+		}
+		if switched {
+			// The filter is right even if this fails, and the next build sweeps again.
+			_ = f.register(ctx, st.TTL, inUse)
+			_ = f.sweep(ctx)
+		}
+	}()
+
+	if st, err := f.swap(ctx, st, st.TTL, fieldNext, g.name); err != nil || !st.next.is(g) {
+		return orOvertaken(err)
+	}
+	if err := f.prepare(ctx, &claim); err != nil {
+		return err
+	}
+	if fill != nil {
+		if err := fill(g); err != nil {
+			return err
+		}
+	}
+	if err := f.finish(ctx, g, st.TTL); err != nil {
+		return err
+	}
+	after, err := f.swap(ctx, &claim, st.TTL, append(fields, fieldCurrent, g.name, fieldNext, "")...)
+	if err != nil || !after.current.is(g) {
+		return orOvertaken(err)
+	}
+	switched = true
+	return nil
+}
+
+func orOvertaken(err error) error {
+	if err != nil {
+		return err
+	}
+	return ErrOvertaken
+}
+
+// prepare makes room for the claimed generation, allocates it and marks the old one.
+func (f *Filter) prepare(ctx context.Context, claim *state) error {
+	g, old := claim.next, claim.current
+	names := []any{g.name}
+	if old != nil {
+		names = append(names, old.name) // In case the register was evicted.
+	}
+	if err := f.register(ctx, claim.TTL, names...); err != nil {
+		return err
+	}
+	if err := f.sweep(ctx); err != nil {
+		return err
+	}
+	blank := g.pattern(liveBit)
+	last := append(blank[:g.shardBytes(len(g.keys)-1):g.shardBytes(len(g.keys)-1)], make([]byte, ownerBytes)...)
+	blank = append(blank, make([]byte, ownerBytes)...)
+	err := f.eachShard(ctx, g, func(b *redisx.Batch, shard int) func() {
+		data := blank
+		if shard == len(g.keys)-1 {
+			data = last
+		}
+		b.Run(createShard, g.keys[shard:shard+1], data, claim.TTL.Milliseconds())
+		return nil
+	})
+	if err != nil || old == nil {
+		return err
+	}
+	return f.mark(ctx, supersedeShard, old, g.token)
+}
+
+// pattern returns the blocks of a full shard, with only these flags set.
+func (s shape) pattern(flags byte) []byte {
+	data := make([]byte, s.shardBytes(0))
+	s.setFlags(data, flags)
+	return data
+}
+
+// mark runs supersedeShard or reinstateShard on all of g.
+func (f *Filter) mark(ctx context.Context, script *redisx.Script, g *generation, token string) error {
+	flags := g.pattern(supersededBit)
+	return f.eachShard(ctx, g, func(b *redisx.Batch, shard int) func() {
+		b.Run(script, g.withScratch(shard), flags[:g.shardBytes(shard)], token)
+		return nil
+	})
+}
+
+// finish checks that g is whole, and starts its TTL afresh. The layout's starts
+// last, so that no shard outlives it.
+func (f *Filter) finish(ctx context.Context, g *generation, ttl time.Duration) error {
+	var missing atomic.Bool
+	err := f.eachShard(ctx, g, func(b *redisx.Batch, shard int) func() {
+		b.Expire(g.keys[shard], ttl.Milliseconds())
+		live := b.Read("getbit", g.keys[shard], 0)
+		return func() {
+			if ok, _ := live.Bool(); !ok {
+				missing.Store(true)
+			}
+		}
+	})
+	if missing.Load() {
+		return checkFilled(lost, err)
+	}
+	if err != nil || ttl == 0 {
+		return err
+	}
+	return f.register(ctx, ttl, g.name)
+}
+
+// giveUp undoes a build that failed with cause, as far as Redis can be reached.
+// It may find that the switch was made after all, and only its reply lost.
+func (f *Filter) giveUp(ctx context.Context, claim *state, cause error) (switched bool, err error) {
+	g := claim.next
+	before, err := f.refresh(ctx)
+	if err != nil {
+		return false, cause
+	}
+	st, err := f.swap(ctx, claim, 0, fieldNext, "")
+	switch {
+	case err != nil:
+		return false, cause
+	case st.current.is(g):
+		return true, nil
+	case before.id != claim.id:
+		cause = errLost("the layout")
+	case !before.next.is(g) && errors.Is(cause, ErrLost):
+		cause = ErrOvertaken // Whoever took over has swept this build's shards.
+	}
+	if !st.previous.is(g) {
+		// g stays in the register, since a cancelled write of a shard may yet arrive.
+		_ = f.unlink(ctx, g)
+	}
+	if st.current != nil && st.current.is(claim.current) {
+		_ = f.mark(ctx, reinstateShard, st.current, g.token)
+	}
+	return false, cause
+}
+
+// register lists members in the register, and gives it the filter's TTL.
+func (f *Filter) register(ctx context.Context, ttl time.Duration, members ...any) error {
+	return f.client.Run(ctx, addMembers, []string{registerKey(f.space)}, append([]any{ttl.Milliseconds()}, members...)...).Err()
+}
+
+// sweep deletes the registered generations that the layout does not name. Each was
+// claimed before it was registered, and the layout is read last, so they are dead for good.
+func (f *Filter) sweep(ctx context.Context) error {
+	key := registerKey(f.space)
+	var b redisx.Batch
+	members := redis.NewStringSliceCmd(ctx, "smembers", key)
+	b.Add(redisx.Read, key, members)
+	if err := f.client.Do(ctx, &b); err != nil {
+		return err
+	}
+	st, err := f.refresh(ctx)
+	if err != nil {
+		return err
+	}
+	for _, name := range members.Val() {
+		if name == inUse || name == st.current.String() || name == st.next.String() || name == st.previous.String() {
+			continue
+		}
+		if g, junk := parseGeneration(f.space, name); junk == nil {
+			if err := f.unlink(ctx, g); err != nil {
+				return err
+			}
+		}
+		var b redisx.Batch
+		b.Write("srem", key, name)
+		if err := f.client.Do(ctx, &b); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (f *Filter) unlink(ctx context.Context, g *generation) error {
+	return inFlights(ctx, len(g.keys), 64, func(first, end int) error {
+		var b redisx.Batch
+		for _, key := range g.keys[first:end] {
+			b.Write("unlink", key)
+		}
+		return f.client.Bulk(ctx, &b)
+	})
+}

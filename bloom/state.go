@@ -1,0 +1,203 @@
+package bloom
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"strconv"
+	"time"
+
+	"github.com/tallybit/tallybit/redisx"
+)
+
+const (
+	recheckEvery = time.Second
+	// A call waits no longer than this for the layout's node, which may not be its own.
+	recheckWait = 100 * time.Millisecond
+)
+
+// state is the layout as it was read at one time. An old one does no harm: see onCurrent.
+type state struct {
+	Config
+	id                      string // empty: the layout is gone, and Config is the last one known
+	current, next, previous *generation
+	built                   bool
+	epoch                   int64
+	now                     int64  // the server's time, in milliseconds
+	asked                   moment // no later than now
+}
+
+// moment is a time by the wall clock and by redisx's Config.Now, which a test may move.
+type moment struct{ wall, configured time.Time }
+
+func (f *Filter) moment() moment { return moment{time.Now(), f.client.Now()} }
+
+func (f *Filter) since(m moment) time.Duration {
+	return max(time.Since(m.wall), f.client.Now().Sub(m.configured).Abs())
+}
+
+// epochNow returns the window that the server's clock was in.
+func (st *state) epochNow() int64 { return st.now / st.windowMillis() }
+
+func (st *state) windowMillis() int64 { return (st.Window + time.Millisecond - 1).Milliseconds() }
+
+// due reports whether the filter needs a new generation, the given time after st was read.
+func (st *state) due(after time.Duration) bool {
+	return st.current == nil || st.Window != 0 && (st.now+after.Milliseconds())/st.windowMillis() > st.epoch
+}
+
+// due reports whether the filter may need a new generation by now.
+func (f *Filter) due(st *state) bool {
+	return st.current == nil || st.Window != 0 && st.due(f.since(st.asked))
+}
+
+// onCurrent runs op, which reads or writes the current generation of the state
+// that it is given, until it is certain that the generation was still current
+// when op ran. It returns what op found there, and the newest state.
+//
+// A generation is replaced only after all its blocks are marked superseded or
+// are gone, so an unmarked block is proof enough, and the usual call takes one
+// round trip. Otherwise the proof is a layout, read after op, that still names it.
+func (f *Filter) onCurrent(ctx context.Context, op func(*state) (marks, error)) (*state, marks, error) {
+	for st := f.recent(ctx); ; {
+		var err error
+		if f.due(st) {
+			if st, err = f.renewals.do(ctx, "", f.renewDetached); err != nil {
+				return nil, 0, err
+			}
+		}
+		found, err := op(st)
+		if err != nil {
+			return nil, 0, err
+		}
+		if found&(superseded|lost) == 0 && st.next == nil && !f.due(st) {
+			return st, found, nil
+		}
+		used := st.current
+		if st, err = f.refresh(ctx); err != nil {
+			return nil, 0, err
+		}
+		if st.current.is(used) && !st.due(0) {
+			return st, found, nil
+		}
+	}
+}
+
+// checkLoss judges what onCurrent returned. A filter that somebody made anew
+// under this name lacks this one's items, until it has been built.
+func (f *Filter) checkLoss(st *state, found marks) error {
+	switch {
+	case st.id != f.id && !st.built:
+		return errLost("the filter that was opened")
+	case found&lost != 0:
+		return errLost("a shard")
+	}
+	return nil
+}
+
+// recent returns the last state. One caller a second reads the layout first.
+func (f *Filter) recent(ctx context.Context) *state {
+	if last := f.rechecked.Load(); f.since(*last) >= recheckEvery && f.rechecked.CompareAndSwap(last, new(f.moment())) {
+		waiting, stop := context.WithTimeout(ctx, recheckWait)
+		go func() {
+			defer stop()
+			detached, cancel := context.WithTimeout(context.WithoutCancel(ctx), recheckEvery)
+			defer cancel()
+			_, _ = f.refresh(detached) // A layout that cannot be reached counts as unchanged.
+		}()
+		<-waiting.Done()
+	}
+	return f.seen.Load()
+}
+
+// layoutReads gives all callers that wait at one time the same reply.
+var layoutReads = redisx.Merger[string, struct{}, []string]{
+	Max: redisx.MaxWaiting,
+	Plan: func(b *redisx.Batch, key string, calls []*redisx.Call[struct{}, []string]) func() error {
+		cmd := b.Run(readLayout, []string{key})
+		return func() error {
+			pairs, err := cmd.StringSlice()
+			for _, call := range calls {
+				call.Out = pairs
+			}
+			return err
+		}
+	},
+}
+
+// refresh returns the layout as it is at some time after the call began.
+func (f *Filter) refresh(ctx context.Context) (*state, error) {
+	asked, key := f.moment(), layoutKey(f.space)
+	pairs, err := layoutReads.Do(ctx, f.client, key, key, struct{}{})
+	if err != nil {
+		return nil, err
+	}
+	return f.adopt(pairs, asked)
+}
+
+// swap changes fields, and a ttl other than zero, if the layout still has from's
+// id and generations. It returns the layout as it then is.
+func (f *Filter) swap(ctx context.Context, from *state, ttl time.Duration, fields ...any) (*state, error) {
+	asked := f.moment()
+	args := append([]any{from.id, from.current.String(), from.next.String(), ttl.Milliseconds()}, fields...)
+	pairs, err := f.client.Run(ctx, swapLayout, []string{layoutKey(f.space)}, args...).StringSlice()
+	if err != nil {
+		return nil, err
+	}
+	return f.adopt(pairs, asked)
+}
+
+// adopt decodes a reply of layout.lua, and remembers it.
+func (f *Filter) adopt(pairs []string, asked moment) (*state, error) {
+	fields := make(map[string]string, len(pairs)/2)
+	for i := 1; i < len(pairs); i += 2 {
+		fields[pairs[i-1]] = pairs[i]
+	}
+	f.parsing.Lock()
+	defer f.parsing.Unlock()
+	last := cmp.Or(f.seen.Load(), &state{})
+	st, err := parseState(f.space, fields, last)
+	if err != nil {
+		return nil, err
+	}
+	if st.asked = asked; !asked.wall.Before(last.asked.wall) {
+		f.seen.Store(st)
+		f.rechecked.Store(&st.asked)
+	}
+	return st, nil
+}
+
+// parseState takes from last the generations that have not changed.
+func parseState(space *redisx.Space, fields map[string]string, last *state) (*state, error) {
+	st := &state{id: fields[fieldID], built: fields[fieldBuilt] == "1"}
+	if st.id == "" {
+		return &state{Config: last.Config}, nil
+	}
+	var errs [10]error
+	st.Capacity, errs[0] = strconv.ParseInt(fields[fieldCapacity], 10, 64)
+	st.ErrorRate, errs[1] = strconv.ParseFloat(fields[fieldRate], 64)
+	st.Window, errs[2] = time.ParseDuration(fields[fieldWindow])
+	st.TTL, errs[3] = time.ParseDuration(fields[fieldTTL])
+	st.epoch, errs[4] = strconv.ParseInt(cmp.Or(fields[fieldEpoch], "0"), 10, 64)
+	st.now, errs[5] = strconv.ParseInt(fields["now"], 10, 64)
+	st.current, errs[6] = last.generation(space, fields[fieldCurrent])
+	st.next, errs[7] = last.generation(space, fields[fieldNext])
+	st.previous, errs[8] = last.generation(space, fields[fieldPrevious])
+	if errs[9] = st.check(); st.Capacity == 0 || st.ErrorRate == 0 {
+		errs[9] = errors.New("it has no size")
+	}
+	if err := cmp.Or(errs[:]...); err != nil {
+		// The cause is flattened: it is no ErrInvalid of the caller's.
+		return nil, redisx.Errorf(redisx.ErrLayout, "the layout at %s is damaged: %s", layoutKey(space), err.Error())
+	}
+	return st, nil
+}
+
+func (st *state) generation(space *redisx.Space, name string) (*generation, error) {
+	for _, g := range [...]*generation{nil, st.current, st.next, st.previous} {
+		if g.String() == name {
+			return g, nil
+		}
+	}
+	return parseGeneration(space, name)
+}
