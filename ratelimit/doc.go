@@ -1,0 +1,15 @@
+// Package ratelimit limits how often something may happen for each key, across
+// all processes, by the server's clock.
+//
+// [Window] is a strict quota: never more than n in any period. [Bucket] is a
+// steady rate with room for a burst, in constant memory. A [Limiter] may have
+// several rules, which are spent together or not at all.
+//
+// Each rule keeps one Redis key for each key in use, which expires when it no
+// longer matters. Times are Unix microseconds, and N is one of 32 shards.
+//
+//	prefix:{ratelimit:name:N}:b1000000:key   string   "time fraction": when the bucket will be full
+//	prefix:{ratelimit:name:N}:w1000000:key   list     "time from to" for each grant, oldest first
+//
+// Allow and Peek send one script, which concurrent calls share. Reset sends UNLINK.
+package ratelimit
