@@ -1,0 +1,198 @@
+package sets
+
+import (
+	"context"
+	"iter"
+	"slices"
+
+	"github.com/tallybit/tallybit/period"
+	"github.com/tallybit/tallybit/redisx"
+)
+
+// MaxTerms is the most sets and operators in a query. Each period of a span is a set.
+const MaxTerms = 10_000
+
+var errZero = redisx.Errorf(redisx.ErrInvalid, "the set or query is nil or zero; get one from Family.Set")
+
+type operator uint8
+
+const (
+	stored operator = iota // no operator: one stored set
+	or
+	and
+	minus
+	xor
+)
+
+// Expr is a Set, Holders or a Query.
+type Expr interface{ query() Query }
+
+// Query describes a set that is stored, or computed from stored ones. Making one
+// sends nothing, and any mistake in it is reported when it is asked.
+//
+// A query reads small sets in one round trip. It reads large ones piece by
+// piece, and is no snapshot: a member that is added or removed meanwhile may or
+// may not be seen, and every other is seen exactly once.
+type Query struct {
+	operator operator
+	args     []Expr
+	source   source
+	span     *period.Span // if set, the operands are source's periods in it
+}
+
+func (q Query) query() Query { return q }
+
+func (q Query) on(day period.Day) Query {
+	q.source.day, q.source.dated = day, true
+	return q
+}
+
+func (q Query) over(op operator, span period.Span) Query {
+	return Query{operator: op, source: q.source, span: &span}
+}
+
+// Or returns the union. The union of no sets is empty.
+func Or(sets ...Expr) Query { return Query{operator: or, args: slices.Clone(sets)} }
+
+// And returns the intersection of one or more sets. Its cost follows the smallest.
+func And(sets ...Expr) Query { return Query{operator: and, args: slices.Clone(sets)} }
+
+// Minus returns the members of from that are in none of the others.
+func Minus(from Expr, others ...Expr) Query {
+	return Query{operator: minus, args: []Expr{from, Or(others...)}}
+}
+
+// Xor returns those who are in exactly one of a and b.
+func Xor(a, b Expr) Query { return Query{operator: xor, args: []Expr{a, b}} }
+
+// name returns the name of q's first set, for errors.
+func (q Query) name() string {
+	for len(q.args) > 0 && q.args[0] != nil {
+		q = q.args[0].query()
+	}
+	return q.source.owner
+}
+
+// Has reports whether member is in the set. It is one round trip at any size.
+func (q Query) Has(ctx context.Context, member string) (bool, error) {
+	found, err := q.HasEach(ctx, []string{member})
+	return err == nil && found[0], err
+}
+
+// HasEach is Has for many members.
+func (q Query) HasEach(ctx context.Context, members []string) ([]bool, error) {
+	found, err := q.hasEach(ctx, members)
+	if err != nil {
+		return nil, failed("look in", q.name(), err)
+	}
+	return found, nil
+}
+
+func (q Query) hasEach(ctx context.Context, members []string) ([]bool, error) {
+	for _, member := range members {
+		if err := checkID("member", member); err != nil {
+			return nil, err
+		}
+	}
+	p, err := compile(ctx, q)
+	if err != nil {
+		return nil, err
+	}
+	if len(members) > fewMembers {
+		p.sizeOnly = true // Learning the depths saves many commands.
+		if err := start(ctx, p); err != nil {
+			return nil, err
+		}
+	}
+	found := make([]bool, len(members))
+	for from := 0; from < len(members); from += windowSize {
+		to := min(from+windowSize, len(members))
+		if err := probe(ctx, p.client, p.leaves, members[from:to]); err != nil {
+			return nil, err
+		}
+		p.root.mark(found[from:to])
+	}
+	return found, nil
+}
+
+// Members yields each member once, in no useful order and in bounded memory.
+func (q Query) Members(ctx context.Context) iter.Seq2[string, error] {
+	return func(yield func(string, error) bool) {
+		p, err := compile(ctx, q)
+		if err == nil {
+			err = start(ctx, p)
+		}
+		if err != nil {
+			yield("", failed("list", q.name(), err))
+			return
+		}
+		for members, err := range p.walk(ctx) {
+			if err != nil {
+				yield("", failed("list", q.name(), err))
+				return
+			}
+			for _, member := range members {
+				if !yield(member, nil) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// Count returns the number of members. For one stored set that is one round
+// trip at any size; a computed set is read as Members reads it.
+func (q Query) Count(ctx context.Context) (int64, error) {
+	counts, err := CountEach(ctx, q)
+	if err != nil {
+		return 0, err
+	}
+	return counts[0], nil
+}
+
+// CountEach is Count for many sets, such as one for each hotel, with hundreds in a round trip.
+func CountEach(ctx context.Context, sets ...Expr) ([]int64, error) {
+	counts := make([]int64, 0, len(sets))
+	var plans []*plan
+	leaves := 0
+	for i, set := range sets {
+		p, err := compile(ctx, set)
+		if err != nil {
+			return nil, failed("count", Or(set).name(), err)
+		}
+		if len(plans) > 0 && p.client != plans[0].client || leaves >= tripCommands {
+			if counts, err = appendCounts(ctx, counts, plans); err != nil {
+				return nil, failed("count", Or(sets[i-1]).name(), err)
+			}
+			plans, leaves = nil, 0
+		}
+		p.sizeOnly = p.root.leaf != nil
+		plans, leaves = append(plans, p), leaves+len(p.leaves)
+	}
+	counts, err := appendCounts(ctx, counts, plans)
+	if err != nil {
+		return nil, failed("count", Or(sets[len(sets)-1]).name(), err)
+	}
+	return counts, nil
+}
+
+func appendCounts(ctx context.Context, counts []int64, plans []*plan) ([]int64, error) {
+	if err := start(ctx, plans...); err != nil {
+		return nil, err
+	}
+	for _, p := range plans {
+		if p.sizeOnly {
+			counts = append(counts, p.root.leaf.size)
+			continue
+		}
+		var n int64
+		for members, err := range p.walk(ctx) {
+			if err != nil {
+				return nil, err
+			}
+			n += int64(len(members))
+		}
+		counts = append(counts, n)
+	}
+	return counts, nil
+}
