@@ -1,0 +1,130 @@
+package rank
+
+import (
+	"context"
+	"embed"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/tallybit/tallybit/redisx"
+)
+
+// MaxID is the longest member, name of a feed or id of an item, in bytes.
+const MaxID = 512
+
+// scriptItems is the most members or ids in a script. A stamp has room for 256.
+const scriptItems = 128
+
+//go:embed *.lua
+var sources embed.FS
+
+func script(mode redisx.Mode, names ...string) *redisx.Script {
+	parts := make([]string, len(names))
+	for i, name := range names {
+		source, err := sources.ReadFile(name)
+		if err != nil {
+			panic(err)
+		}
+		parts[i] = string(source)
+	}
+	return redisx.NewScript(mode, parts...)
+}
+
+// reply returns the list that a script built on pair.lua answered with.
+func (p pair) reply(cmd *redis.Cmd) ([]any, error) {
+	values, err := cmd.Slice()
+	if errors.Is(err, redis.Nil) {
+		return nil, redisx.Errorf(redisx.ErrLayout, "one of %s and %s was evicted or deleted; Drop the other to start again", p.sorted, p.index)
+	}
+	return values, err
+}
+
+func (p pair) foreign() error {
+	return redisx.Errorf(redisx.ErrLayout, "%s or %s holds an entry that this package did not write", p.sorted, p.index)
+}
+
+// remove runs a removing script on ids.
+func (p pair) remove(ctx context.Context, c *redisx.Client, s *redisx.Script, what string, ids []string) error {
+	args := make([]any, len(ids))
+	for i, id := range ids {
+		if err := checkID(what, id); err != nil {
+			return err
+		}
+		args[i] = id
+	}
+	var (
+		b    redisx.Batch
+		cmds []*redis.Cmd
+	)
+	for part := range slices.Chunk(args, scriptItems) {
+		cmds = append(cmds, b.Run(s, p.keys(), part...))
+	}
+	if err := c.Do(ctx, &b); err != nil {
+		return err
+	}
+	for _, cmd := range cmds {
+		if _, err := p.reply(cmd); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (p pair) drop(ctx context.Context, c *redisx.Client) error {
+	var b redisx.Batch
+	b.Write("unlink", p.sorted, p.index)
+	return c.Do(ctx, &b)
+}
+
+// counting is a ZCARD of key or, with bounds, a ZCOUNT.
+type counting struct {
+	key       string
+	bounded   bool
+	low, high int64
+}
+
+var counts = redisx.Merger[counting, struct{}, int64]{
+	Plan: func(b *redisx.Batch, q counting, calls []*redisx.Call[struct{}, int64]) func() error {
+		args := []any{"zcard", q.key}
+		if q.bounded {
+			args = []any{"zcount", q.key, q.low, q.high}
+		}
+		cmd := b.Read(args...)
+		return func() error {
+			n, err := cmd.Int64()
+			for _, call := range calls {
+				call.Out = n
+			}
+			return err
+		}
+	},
+}
+
+func (q counting) do(ctx context.Context, c *redisx.Client) (int64, error) {
+	return counts.Do(ctx, c, q.key, q, struct{}{})
+}
+
+func checkID(what, id string) error {
+	if id == "" || len(id) > MaxID {
+		return redisx.Errorf(redisx.ErrInvalid, "%s must have 1 to %d bytes, not %d", what, MaxID, len(id))
+	}
+	return nil
+}
+
+func checkRange(what string, n, low, high int64) error {
+	if n < low || n > high {
+		return redisx.Errorf(redisx.ErrInvalid, "%s %d is outside %d to %d", what, n, low, high)
+	}
+	return nil
+}
+
+// failed puts the call and its subject before an error. It returns nil for nil.
+func failed(verb, name string, err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("rank: %s %.80q: %w", verb, name, err)
+}

@@ -1,0 +1,10 @@
+-- Takes items out of a feed.
+-- ARGV  their ids
+local writes, _, entries = open(ARGV)
+if not writes then return nil end
+for i = 1, #ARGV do
+  local position = entries[i + 1]
+  if position then redis.call('ZREMRANGEBYLEX', sorted, '[' .. position, '(' .. position .. '\255') end
+end
+forget(ARGV)
+return {}
