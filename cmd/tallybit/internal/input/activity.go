@@ -1,0 +1,70 @@
+package input
+
+import (
+	"errors"
+	"fmt"
+	"regexp"
+	"strings"
+
+	"github.com/tallybit/tallybit/period"
+)
+
+// The usual names of columns, folded, the likeliest first.
+var (
+	userNames = strings.Fields(`userid uid user customerid customer memberid member accountid account visitorid visitor
+		playerid player clientid client distinctid personid subscriberid username login email deviceid uuid id 用户id 用户`)
+	timeNames = strings.Fields(`eventtime eventtimestamp eventdate timestamp datetime date time ts day occurredat
+		logintime logindate loginat activitydate visitdate orderdate purchasedate transactiondate invoicedate checkindate
+		createdat created createtime dt at when unixtime epoch timestampms datum fecha 日期 时间`)
+)
+
+// Activity reads who was active on which day, from a table or from JSON. id is
+// part of a large block: clone it to keep it.
+func (r *Reader) Activity(src Source, use func(id string, day period.Day) error) error {
+	sc := schema{
+		columns: []column{{"id", "--id", r.ID, userNames, isFilled}, {"time", "--time", r.Time, timeNames, isTime}},
+		guess:   guessTime,
+	}
+	return r.table(src, sc, func(cells []string) error {
+		_, day, err := r.when(cells[1])
+		if err == nil {
+			err = checkID(cells[0])
+		}
+		if err != nil {
+			return err
+		}
+		return use(cells[0], day)
+	})
+}
+
+// guessTime takes the only column of times. An id can pass for a Unix time, so the surer spellings go first.
+func guessTime(rows [][]string, index []int) {
+	for _, longest := range []int{0, 8, 14} {
+		columns := mostly(rows, index, func(cell string) bool {
+			whole, _, _ := strings.Cut(cell, ".")
+			return isTime(cell) && (len(whole) <= longest || len(whole) < 8 || !isDigits(whole))
+		})
+		if len(columns) == 1 && index[1] < 0 {
+			index[1] = columns[0]
+		}
+		if len(columns) > 0 {
+			return
+		}
+	}
+}
+
+var rounded = regexp.MustCompile(`^\d(?:[.,]\d+)?[eE]\+\d\d$`)
+
+// checkID refuses what exports write in place of an id, which would make one user of many.
+func checkID(id string) error {
+	switch id {
+	case "":
+		return errors.New("the id is empty")
+	case "NULL", "null", `\N`, "NaN", "#N/A":
+		return fmt.Errorf("the id is %s, which stands for a missing value", id)
+	}
+	if n := len(id); n >= 5 && id[n-3] == '+' && rounded.MatchString(id) {
+		return fmt.Errorf("the id %s was rounded, as spreadsheets do to long numbers; export the column as text", id)
+	}
+	return nil
+}

@@ -1,0 +1,211 @@
+package report
+
+import (
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strconv"
+
+	"github.com/tallybit/tallybit/period"
+)
+
+// Retention is how many of each period's new users were active in the periods after it.
+type Retention struct {
+	Timeline
+	Periods int
+	Cohorts []Cohort
+}
+
+// Cohort is one row of Retention.
+type Cohort struct {
+	Period period.Day `json:"period"`
+	Size   int64      `json:"size"`
+	// Retained has an entry for each of the Periods, from one period later. It is nil past the data.
+	Retained []*int64 `json:"retained"`
+}
+
+// MarshalJSON writes the cohorts.
+func (r Retention) MarshalJSON() ([]byte, error) { return json.Marshal(list(r.Cohorts)) }
+
+func (r Retention) records() table {
+	t := table{Head: []string{"period", "size"}}
+	for n := range r.Periods {
+		t.Head = append(t.Head, fmt.Sprintf("%v_%d", r.By, n+1))
+	}
+	for _, c := range r.Cohorts {
+		row := []cell{r.label(c.Period), number(c.Size)}
+		for _, retained := range c.Retained {
+			if row = append(row, cell{}); retained != nil {
+				row[len(row)-1] = number(*retained)
+			}
+		}
+		t.Rows = append(t.Rows, row)
+	}
+	t.Note = r.partialNote()
+	return t
+}
+
+// known returns the cells of c that lie within the data.
+func (c Cohort) known() []*int64 {
+	if end := slices.Index(c.Retained, nil); end >= 0 {
+		return c.Retained[:end]
+	}
+	return c.Retained
+}
+
+func (r Retention) open(c Cohort, n int) bool { return r.partial(r.By.Add(c.Period, n+1).First) }
+
+func (r Retention) partialNote() string {
+	if len(r.Cohorts) == 0 {
+		return ""
+	}
+	last := r.Cohorts[len(r.Cohorts)-1]
+	return r.note(r.By.Add(last.Period, len(last.known())).First)
+}
+
+// average weighs the cohorts by size, and leaves out cells whose period is not over.
+func (r Retention) average() (percents []float64) {
+	for n := range r.Periods {
+		var retained, size int64
+		for _, c := range r.Cohorts {
+			if c.Retained[n] != nil && !r.open(c, n) {
+				retained, size = retained+*c.Retained[n], size+c.Size
+			}
+		}
+		if size == 0 {
+			break
+		}
+		percents = append(percents, 100*float64(retained)/float64(size))
+	}
+	return percents
+}
+
+// darkest returns the percentage that gets the last shade. The top of the cells
+// is let go, or one tiny cohort at 100% would leave all the others pale.
+func (r Retention) darkest() float64 {
+	var all []float64
+	for _, c := range r.Cohorts {
+		for _, retained := range c.known() {
+			if *retained > 0 {
+				all = append(all, 100*float64(*retained)/float64(c.Size))
+			}
+		}
+	}
+	if len(all) == 0 {
+		return 100
+	}
+	slices.Sort(all)
+	return all[len(all)*99/100]
+}
+
+// triangle is the cohorts in percent, shaded, with the average as the last row.
+func (r Retention) triangle() table {
+	t := table{Head: []string{"cohort", "users"}, Note: r.partialNote(), Triangle: true}
+	if len(r.Cohorts) == 0 {
+		return t
+	}
+	depth, darkest, users := len(r.Cohorts[0].known()), r.darkest(), int64(0)
+	for n := range depth {
+		t.Head = append(t.Head, "+"+strconv.Itoa(n+1))
+	}
+	shaded := func(v float64) cell {
+		return cell{shown: percent(v), Number: true, Shade: min(shades, 1+int(v/darkest*shades))}
+	}
+	newRow := func(label cell, size int64) []cell {
+		row := append([]cell{label, number(size)}, slices.Repeat([]cell{{Number: true}}, depth)...)
+		t.Rows = append(t.Rows, row)
+		return row[2:]
+	}
+	for _, c := range r.Cohorts {
+		users += c.Size
+		row := newRow(r.label(c.Period), c.Size)
+		for n, retained := range c.known() {
+			if c.Size == 0 {
+				break
+			}
+			row[n] = shaded(100 * float64(*retained) / float64(c.Size))
+			if row[n].Title = commas(*retained); r.open(c, n) {
+				row[n].shown += "*"
+			}
+		}
+	}
+	row := newRow(text("average"), users)
+	for n, v := range r.average() {
+		row[n] = shaded(v)
+	}
+	return t
+}
+
+func (r Retention) about() string {
+	return fmt.Sprintf("Percent of each %v's new users who were active n %[1]vs later.", r.By)
+}
+
+func (r Retention) print(t *terminal) {
+	tb := r.triangle()
+	if len(tb.Rows) == 0 {
+		t.table(tb, nil)
+		return
+	}
+	const cellWidth = 5 // four characters, and the place of the mark
+	labelWidth, sizeWidth := 0, len(tb.Head[1])
+	for _, row := range tb.Rows {
+		labelWidth, sizeWidth = max(labelWidth, len(row[0].shown)), max(sizeWidth, len(t.show(row[1])))
+	}
+	shown := len(tb.Head)
+	if t.Width > 0 {
+		shown = min(shown, 2+max(1, (t.Width-labelWidth-sizeWidth-3)/cellWidth))
+	}
+	start := func(label, size string) string {
+		return pad(label, labelWidth, false) + " " + pad(size, sizeWidth, true) + "  "
+	}
+	box := func(s string) string {
+		if s == "" || s[len(s)-1] != '*' {
+			s += " "
+		}
+		return pad(s, cellWidth, true)
+	}
+	t.note(r.about())
+	head := start(tb.Head[0], tb.Head[1])
+	for _, name := range tb.Head[2:shown] {
+		head += box(name)
+	}
+	t.line("%s", t.paint(bold, head))
+	for _, row := range tb.Rows {
+		line := start(row[0].shown, t.show(row[1]))
+		for _, c := range row[2:shown] {
+			line += t.paint(shadeCodes[c.Shade], box(c.shown))
+		}
+		t.line("%s", line)
+	}
+	t.note(tb.Note)
+	if hidden := len(tb.Head) - shown; hidden > 0 {
+		t.note(fmt.Sprintf("%d more columns do not fit; --html and --csv have them all", hidden))
+	}
+}
+
+func (r Retention) draw(p *page) {
+	t, average := r.triangle(), r.average()
+	s := section{Title: "Retention by cohort", About: r.about(), Wide: true, Table: &t, Note: t.Note}
+	// Past this size a table no longer fits a screen, so the cohorts are drawn along the time axis.
+	if depth := len(t.Head) - 2; depth > 0 && (len(r.Cohorts) > 40 || depth > 20) {
+		rows := t.Rows[:len(r.Cohorts)]
+		grid := mapped(rows, func(row []cell) []int { return mapped(row[2:], func(c cell) int { return c.Shade }) })
+		s.Chart = heat(mapped(rows, func(row []cell) string { return row[0].shown }), grid, depth)
+		for i, c := range r.Cohorts {
+			s.Chart.Tips[i] += "\nusers: " + commas(c.Size)
+		}
+		darkest := r.darkest()
+		for shade := 1; shade <= shades; shade++ {
+			s.Chart.Legend = append(s.Chart.Legend, series{Name: percent(darkest*float64(shade-1)/shades) + "%", Class: "s" + strconv.Itoa(shade)})
+		}
+		s.About += " Cohorts run from left to right, and n from top to bottom."
+	}
+	p.add(s)
+	if len(average) > 0 {
+		p.figure(percent(average[0])+"%", fmt.Sprintf("back after one %v", r.By))
+		p.add(section{
+			Title: "Average retention", About: fmt.Sprintf("Percent active n %vs later, over all cohorts, weighted by size.", r.By),
+			Wide: true, Chart: curve(t.Head[2:2+len(average)], average),
+		})
+	}
+}

@@ -1,0 +1,119 @@
+package report
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/tallybit/tallybit/period"
+)
+
+// Streak is one user's check-ins, as of a day.
+type Streak struct {
+	Current int64 `json:"current"`
+	Longest int64 `json:"longest"`
+	Total   int64 `json:"total"`
+
+	User string     `json:"-"`
+	On   period.Day `json:"-"`
+	// Shown is the days whose months are drawn.
+	Shown period.Span         `json:"-"`
+	Marks map[period.Day]Mark `json:"-"`
+}
+
+// Mark is what a day of a calendar shows. It is also the name of a CSS class.
+type Mark string
+
+// The marks. A missed day has none.
+const (
+	Checked Mark = "checked"
+	MadeUp  Mark = "madeup"
+	later   Mark = "later"
+)
+
+type month struct {
+	Name  string
+	Weeks [][7]calendarDay
+}
+
+type calendarDay struct {
+	Number string
+	Mark   Mark
+}
+
+func (s Streak) months() (months []month) {
+	for _, span := range s.Shown.Periods(period.Monthly) {
+		m := month{Name: span.First.Start(time.UTC).Format("January 2006")}
+		for _, week := range span.Periods(period.Weekly) {
+			var days [7]calendarDay
+			for day := range week.Intersect(span).Days() {
+				mark := s.Marks[day]
+				if day > s.On {
+					mark = later
+				}
+				days[day-week.First] = calendarDay{strconv.Itoa(int(day-span.First) + 1), mark}
+			}
+			m.Weeks = append(m.Weeks, days)
+		}
+		months = append(months, m)
+	}
+	return months
+}
+
+func (s Streak) records() table {
+	return table{Head: []string{"current", "longest", "total"}, Rows: [][]cell{{number(s.Current), number(s.Longest), number(s.Total)}}}
+}
+
+func (s Streak) print(t *terminal) {
+	const monthWidth = 7*4 + 2
+	t.line("User %s on %v: current streak %d, longest %d, total %d", Plain(s.User), s.On, s.Current, s.Longest, s.Total)
+	months, abreast := s.months(), max(1, t.Width/monthWidth)
+	if t.Width == 0 {
+		abreast = 2
+	}
+	for ; len(months) > 0; months = months[min(abreast, len(months)):] {
+		var lines [2 + 6]string
+		for _, m := range months[:min(abreast, len(months))] {
+			lines[0] += t.paint(bold, pad(" "+m.Name, monthWidth, false))
+			lines[1] += t.paint(dim, pad(" Mo  Tu  We  Th  Fr  Sa  Su", monthWidth, false))
+			for w := range 6 {
+				var week [7]calendarDay
+				if w < len(m.Weeks) {
+					week = m.Weeks[w]
+				}
+				for _, day := range week {
+					lines[2+w] += t.day(day)
+				}
+				lines[2+w] += "  "
+			}
+		}
+		t.line("")
+		for _, line := range lines {
+			if strings.TrimSpace(line) != "" {
+				t.line("%s", line)
+			}
+		}
+	}
+	t.line("\n%s checked in  %s made up", t.day(calendarDay{Mark: Checked}), t.day(calendarDay{Mark: MadeUp}))
+}
+
+func (t *terminal) day(d calendarDay) string {
+	box := " %2s "
+	if !t.Color && d.Mark == Checked {
+		box = "[%2s]"
+	} else if !t.Color && d.Mark == MadeUp {
+		box = "(%2s)"
+	}
+	return t.paint(map[Mark]string{Checked: shadeCodes[6], MadeUp: "38;5;16;48;5;214", later: dim}[d.Mark], fmt.Sprintf(box, d.Number))
+}
+
+func (s Streak) draw(p *page) {
+	p.figure(commas(s.Current), "days in the current streak")
+	p.figure(commas(s.Longest), "days in the longest")
+	p.figure(commas(s.Total), "days in all")
+	p.add(section{
+		Title: "Calendar of " + Plain(s.User), About: fmt.Sprintf("As of %v. Check-ins are blue, and made-up days amber.", s.On),
+		Wide: true, Months: s.months(),
+	})
+}
