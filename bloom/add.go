@@ -64,7 +64,7 @@ func (w *writer) fail(verb string, err error) error {
 // never answer "absent", and if it is not made yet or is superseded in its turn,
 // a Rebuild starts to read its source after this call began.
 func (w *writer) add(ctx context.Context, hashes []uint64) error {
-	st, found, err := w.onCurrent(ctx, func(st *state) (marks, error) { return w.write(ctx, st.current, hashes) })
+	st, found, err := w.onCurrent(ctx, redisx.Idempotent, func(st *state) (marks, error) { return w.write(ctx, st.current, hashes) })
 	if err == nil && st.rebuilding() {
 		_, err = w.write(ctx, st.next, hashes)
 	}
@@ -78,7 +78,7 @@ func (st *state) rebuilding() bool { return st.next != nil && st.Window == 0 }
 
 func (w *writer) addNew(ctx context.Context, hash uint64) (bool, error) {
 	var first *generation // where this call was the first to add the item
-	st, found, err := w.onCurrent(ctx, func(st *state) (marks, error) {
+	st, found, err := w.onCurrent(ctx, redisx.Idempotent, func(st *state) (marks, error) {
 		a := access{gen: st.current, previous: st.previous, mode: redisx.Once}
 		if a.previous.is(first) {
 			a.previous = nil // The filter rotated under this call, which would now find its own write.

@@ -129,6 +129,9 @@ func (f *Filter) open(ctx context.Context, cfg Config) (err error) {
 			break
 		}
 	}
+	if err == nil && !f.seen.Load().confirmed {
+		_, _ = f.readState(ctx, redisx.Idempotent) // Only spares the first add a round trip.
+	}
 	return err
 }
 
@@ -136,49 +139,39 @@ func (f *Filter) open(ctx context.Context, cfg Config) (err error) {
 // Where an earlier layout was lost, as the caller knows or the register shows, the
 // new one names a generation that has no keys, so that the filter stays lost.
 func (f *Filter) openLayout(ctx context.Context, cfg Config, wasLost bool) (string, error) {
-	fields := []redisx.Field{
-		{Name: fieldHash, Want: "xxh64"},
-		redisx.IntField(fieldCapacity, cfg.Capacity, 0),
-		field(fieldRate, cfg.ErrorRate, DefaultErrorRate, formatRate),
-		field(fieldWindow, cfg.Window, 0, time.Duration.String),
-		field(fieldTTL, cfg.TTL, 0, time.Duration.String),
-	}
-	_, err := f.space.Stored(ctx)
-	if errors.Is(err, redisx.ErrNotFound) {
-		if cfg.Capacity == 0 {
-			return "", redisx.Errorf(redisx.ErrInvalid, "%w, and a new one needs a capacity from 1 to %d", err, int64(MaxCapacity))
-		}
-		var loss []redisx.Field
-		loss, err = f.lossFields(ctx, cfg, wasLost)
-		fields = append(fields, loss...)
-	}
+	st, err := f.refresh(ctx)
 	if err != nil {
 		return "", err
 	}
-	layout, err := f.space.Open(ctx, fields...)
+	// The stored size serves as the default, in case the layout vanishes at this moment.
+	whole := Config{cmp.Or(cfg.Capacity, st.Capacity), cmp.Or(cfg.ErrorRate, st.ErrorRate, DefaultErrorRate), cfg.Window, cfg.TTL}
+	if whole.Capacity == 0 {
+		missing := redisx.Errorf(redisx.ErrNotFound, "no filter of this name is stored")
+		return "", redisx.Errorf(redisx.ErrInvalid, "%w, and a new one needs a capacity from 1 to %d", missing, int64(MaxCapacity))
+	}
+	s, err := whole.shape()
 	if err != nil {
 		return "", err
-	}
-	return layout.ID(), nil
-}
-
-// lossFields returns what a new layout must hold besides the settings.
-func (f *Filter) lossFields(ctx context.Context, cfg Config, wasLost bool) ([]redisx.Field, error) {
-	cfg.ErrorRate = cmp.Or(cfg.ErrorRate, DefaultErrorRate)
-	s, err := cfg.shape()
-	if err != nil {
-		return nil, err
 	}
 	var b redisx.Batch
 	used := b.Read("sismember", registerKey(f.space), inUse)
 	if err := f.client.Do(ctx, &b); err != nil {
-		return nil, err
+		return "", err
 	}
 	current := redisx.Field{Name: fieldCurrent}
 	if wasUsed, _ := used.Bool(); wasUsed || wasLost {
 		current.Default = newGeneration(f.space, s).name
 	}
-	return []redisx.Field{current}, nil
+	layout, err := f.space.Open(ctx, current,
+		redisx.Field{Name: fieldHash, Want: "xxh64"},
+		redisx.IntField(fieldCapacity, cfg.Capacity, whole.Capacity),
+		field(fieldRate, cfg.ErrorRate, whole.ErrorRate, formatRate),
+		field(fieldWindow, cfg.Window, st.Window, time.Duration.String),
+		field(fieldTTL, cfg.TTL, st.TTL, time.Duration.String))
+	if err != nil {
+		return "", err
+	}
+	return layout.ID(), nil
 }
 
 func field[T comparable](name string, want, byDefault T, format func(T) string) redisx.Field {

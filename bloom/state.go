@@ -22,6 +22,7 @@ type state struct {
 	id                      string // empty: the layout is gone, and Config is the last one known
 	current, next, previous *generation
 	built                   bool
+	confirmed               bool // the replicas that redisx waits for have these generations
 	epoch                   int64
 	now                     int64  // the server's time, in milliseconds
 	asked                   moment // no later than now
@@ -58,13 +59,21 @@ func (f *Filter) due(st *state) bool {
 // A generation is replaced only after all its blocks are marked superseded or
 // are gone, so an unmarked block is proof enough, and the usual call takes one
 // round trip. Otherwise the proof is a layout, read after op, that still names it.
-func (f *Filter) onCurrent(ctx context.Context, op func(*state) (marks, error)) (*state, marks, error) {
+//
+// A write must rely on no layout that a failover could take back.
+func (f *Filter) onCurrent(ctx context.Context, mode redisx.Mode, op func(*state) (marks, error)) (*state, marks, error) {
 	for st := f.recent(ctx); ; {
 		var err error
 		if f.due(st) {
 			if st, err = f.renewals.do(ctx, "", f.renewDetached); err != nil {
 				return nil, 0, err
 			}
+		}
+		if mode != redisx.Read && !st.confirmed {
+			if st, err = f.readState(ctx, mode); err != nil {
+				return nil, 0, err
+			}
+			continue
 		}
 		found, err := op(st)
 		if err != nil {
@@ -74,7 +83,7 @@ func (f *Filter) onCurrent(ctx context.Context, op func(*state) (marks, error)) 
 			return st, found, nil
 		}
 		used := st.current
-		if st, err = f.refresh(ctx); err != nil {
+		if st, err = f.readState(ctx, mode); err != nil {
 			return nil, 0, err
 		}
 		if st.current.is(used) && !st.due(0) {
@@ -110,11 +119,16 @@ func (f *Filter) recent(ctx context.Context) *state {
 	return f.seen.Load()
 }
 
+type layoutRead struct {
+	key    string
+	script *redisx.Script
+}
+
 // layoutReads gives all callers that wait at one time the same reply.
-var layoutReads = redisx.Merger[string, struct{}, []string]{
+var layoutReads = redisx.Merger[layoutRead, struct{}, []string]{
 	Max: redisx.MaxWaiting,
-	Plan: func(b *redisx.Batch, key string, calls []*redisx.Call[struct{}, []string]) func() error {
-		cmd := b.Run(readLayout, []string{key})
+	Plan: func(b *redisx.Batch, read layoutRead, calls []*redisx.Call[struct{}, []string]) func() error {
+		cmd := b.Run(read.script, []string{read.key})
 		return func() error {
 			pairs, err := cmd.StringSlice()
 			for _, call := range calls {
@@ -126,13 +140,19 @@ var layoutReads = redisx.Merger[string, struct{}, []string]{
 }
 
 // refresh returns the layout as it is at some time after the call began.
-func (f *Filter) refresh(ctx context.Context) (*state, error) {
-	asked, key := f.moment(), layoutKey(f.space)
-	pairs, err := layoutReads.Do(ctx, f.client, key, key, struct{}{})
+func (f *Filter) refresh(ctx context.Context) (*state, error) { return f.readState(ctx, redisx.Read) }
+
+// readState is refresh. For a writer it is sent as a write, to wait for replicas as writes do.
+func (f *Filter) readState(ctx context.Context, mode redisx.Mode) (*state, error) {
+	asked, read := f.moment(), layoutRead{layoutKey(f.space), readLayout}
+	if mode != redisx.Read {
+		read.script = swapLayout
+	}
+	pairs, err := layoutReads.Do(ctx, f.client, read.key, read, struct{}{})
 	if err != nil {
 		return nil, err
 	}
-	return f.adopt(pairs, asked)
+	return f.adopt(pairs, asked, mode != redisx.Read)
 }
 
 // swap changes fields, and a ttl other than zero, if the layout still has from's
@@ -144,11 +164,11 @@ func (f *Filter) swap(ctx context.Context, from *state, ttl time.Duration, field
 	if err != nil {
 		return nil, err
 	}
-	return f.adopt(pairs, asked)
+	return f.adopt(pairs, asked, true)
 }
 
 // adopt decodes a reply of layout.lua, and remembers it.
-func (f *Filter) adopt(pairs []string, asked moment) (*state, error) {
+func (f *Filter) adopt(pairs []string, asked moment, confirmed bool) (*state, error) {
 	fields := make(map[string]string, len(pairs)/2)
 	for i := 1; i < len(pairs); i += 2 {
 		fields[pairs[i-1]] = pairs[i]
@@ -160,6 +180,7 @@ func (f *Filter) adopt(pairs []string, asked moment) (*state, error) {
 	if err != nil {
 		return nil, err
 	}
+	st.confirmed = confirmed || last.confirmed && st.current.is(last.current) && st.next.is(last.next)
 	if st.asked = asked; !asked.wall.Before(last.asked.wall) {
 		f.seen.Store(st)
 		f.rechecked.Store(&st.asked)

@@ -36,7 +36,7 @@ func (f *Filter) stats(ctx context.Context) (stats Stats, err error) {
 	if _, err := f.refresh(ctx); err != nil {
 		return Stats{}, err
 	}
-	st, found, err := f.onCurrent(ctx, func(st *state) (marks, error) {
+	st, found, err := f.onCurrent(ctx, redisx.Read, func(st *state) (marks, error) {
 		var (
 			found marks
 			err   error
