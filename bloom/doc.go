@@ -9,7 +9,7 @@
 //
 //	prefix:{bloom:name}:layout              hash    settings; the current, next and previous generation
 //	prefix:{bloom:name:0.s}:generations     set     generations that may still have keys
-//	prefix:{bloom:name:i.s}:TOKEN           string  shard i of a generation, at most 256 KiB
+//	prefix:{bloom:name:i.s}:TOKEN           string  shard i of a generation, at most 512 KiB
 //	prefix:{bloom:name:i.s}:TOKEN:scratch   string  exists only inside a script
 //
 // The commands that each call sends:

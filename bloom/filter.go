@@ -94,7 +94,7 @@ type Filter struct {
 	native bool   // the server has BITFIELD
 
 	seen      atomic.Pointer[state]
-	rechecked atomic.Pointer[moment]
+	rechecked atomic.Pointer[time.Time]
 	parsing   sync.Mutex // so that one caller, not all, names a new generation's keys
 	renewals  shared[*state]
 }

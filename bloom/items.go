@@ -2,6 +2,7 @@ package bloom
 
 import (
 	"context"
+	"slices"
 
 	"github.com/redis/go-redis/v9"
 
@@ -38,7 +39,7 @@ func (g *generation) judge(block []byte, hash uint64) marks {
 // asPrevious translates what was found in the previous generation, which is always superseded.
 func (m marks) asPrevious() marks { return m&lost | (m&held)<<1 }
 
-// access is a read or a write of single blocks, with a command for each item.
+// access is a read or a write of single blocks, for up to itemsAFlight items at once.
 type access struct {
 	gen      *generation
 	previous *generation // if set, it is read too
@@ -46,78 +47,129 @@ type access struct {
 	native   bool
 }
 
-// plan adds the commands for n items to b. Its result decodes the replies.
-func (a access) plan(b *redisx.Batch, n int, hash func(i int) uint64) func(i int) marks {
-	var found func(int) marks
+// plan adds the commands for the items to b. When they have succeeded, its
+// result fills found.
+func (a access) plan(b *redisx.Batch, hashes []uint64) func(found []marks) {
+	var decode func([]marks)
 	if a.mode == redisx.Read {
-		found = a.gen.planReads(b, n, hash)
+		decode = a.gen.planReads(b, hashes)
 	} else {
-		found = a.planWrites(b, n, hash)
+		decode = a.planWrites(b, hashes)
 	}
 	if a.previous == nil {
-		return found
+		return decode
 	}
-	before := a.previous.planReads(b, n, hash)
-	return func(i int) marks { return found(i) | before(i).asPrevious() }
-}
-
-func (g *generation) planReads(b *redisx.Batch, n int, hash func(int) uint64) func(int) marks {
-	cmds := make([]*redis.StringCmd, n)
-	for i := range cmds {
-		shard, offset := g.locate(hash(i))
-		cmds[i] = redis.NewStringCmd(context.Background(), "getrange", g.keys[shard], offset, offset+g.blockBytes-1)
-		b.Add(redisx.Read, g.keys[shard], cmds[i])
-	}
-	return func(i int) marks {
-		block, _ := cmds[i].Bytes() // The batch succeeded.
-		return g.judge(block, hash(i))
+	decodePrevious := a.previous.planReads(b, hashes)
+	return func(found []marks) {
+		before := make([]marks, len(found))
+		decode(found)
+		decodePrevious(before)
+		addPrevious(found, before)
 	}
 }
 
-func (a access) planWrites(b *redisx.Batch, n int, hash func(int) uint64) func(int) marks {
-	g, cmds := a.gen, make([]*redis.Cmd, n)
-	for i := range cmds {
-		x := hash(i)
-		shard, offset := g.locate(x)
-		args := append(make([]any, 0, 5+4*g.hashes), "bitfield", g.keys[shard], "get", "u2", offset*8)
+func addPrevious(found, before []marks) {
+	for i, m := range before {
+		found[i] |= m.asPrevious()
+	}
+}
+
+// planReads sends pointers as arguments, which unlike values need no allocation each.
+func (g *generation) planReads(b *redisx.Batch, hashes []uint64) func([]marks) {
+	reads := make([]struct {
+		cmd         redis.StringCmd
+		args        [4]any
+		first, last int
+	}, len(hashes))
+	for i, hash := range hashes {
+		r := &reads[i]
+		shard, offset := g.locate(hash)
+		r.first, r.last = offset, offset+g.blockBytes-1
+		r.args = [...]any{"getrange", g.boxedKeys[shard], &r.first, &r.last}
+		r.cmd = *redis.NewStringCmd(context.Background(), r.args[:]...)
+		b.Add(redisx.Read, g.keys[shard], &r.cmd)
+	}
+	return func(found []marks) {
+		for i, hash := range hashes {
+			block, _ := reads[i].cmd.Bytes() // The batch succeeded.
+			found[i] = g.judge(block, hash)
+		}
+	}
+}
+
+// planWrites sends one BITFIELD for all items of a shard. It reads the shard's
+// flags, and then sets each bit and returns its old value.
+func (a access) planWrites(b *redisx.Batch, hashes []uint64) func([]marks) {
+	g := a.gen
+	order := make([]int, len(hashes)) // shard and position, packed so that they sort cheaply
+	for i, hash := range hashes {
+		shard, _ := g.locate(hash)
+		order[i] = shard*itemsAFlight + i
+	}
+	slices.Sort(order)
+	var (
+		cmds []*redis.IntSliceCmd
+		bits = make([]int, 0, len(hashes)*g.hashes)
+		args = make([]any, 0, len(hashes)*(5+4*g.hashes))
+	)
+	for n, at := range order {
+		shard, x := at/itemsAFlight, hashes[at%itemsAFlight]
+		if len(args) == 0 {
+			args = append(args, "bitfield", g.boxedKeys[shard], "get", "u2", "0")
+		}
+		_, offset := g.locate(x)
 		for range g.hashes {
-			args = append(args, "set", "u1", offset*8+g.nextBit(&x), "1")
+			bits = append(bits, offset*8+g.nextBit(&x))
+			args = append(args, "set", "u1", &bits[len(bits)-1], "1")
 		}
-		if a.native {
-			cmds[i] = redis.NewCmd(context.Background(), args...)
-			b.Add(a.mode, g.keys[shard], cmds[i])
-		} else {
-			cmds[i] = b.Run(setBits[a.mode], g.keys[shard:shard+1], args[2:]...)
+		if n+1 == len(order) || order[n+1]/itemsAFlight != shard {
+			cmd := redis.NewIntSliceCmd(context.Background(), a.spell(args)...)
+			b.Add(a.mode, g.keys[shard], cmd)
+			cmds, args = append(cmds, cmd), args[len(args):]
 		}
 	}
-	return func(i int) marks {
-		reply, _ := cmds[i].Int64Slice() // The batch succeeded.
-		if len(reply) != 1+g.hashes {
-			return lost
-		}
-		found := flagMarks(reply[0]) | held
-		for _, old := range reply[1:] {
-			if old == 0 {
-				found &^= held
+	return func(found []marks) {
+		rest := order
+		for _, cmd := range cmds {
+			reply := cmd.Val()
+			for old := range slices.Chunk(reply[1:], g.hashes) {
+				m := flagMarks(reply[0])
+				if !slices.Contains(old, 0) {
+					m |= held
+				}
+				found[rest[0]%itemsAFlight], rest = m, rest[1:]
 			}
 		}
-		return found
 	}
+}
+
+// spell turns a BITFIELD into a script for miniredis, which lacks it.
+func (a access) spell(bitfield []any) []any {
+	if a.native {
+		return bitfield
+	}
+	return append([]any{"eval", bitsSource, 1}, bitfield[1:]...)
 }
 
 func planCalls(b *redisx.Batch, a access, calls []*redisx.Call[uint64, marks]) func() error {
-	found := a.plan(b, len(calls), func(i int) uint64 { return calls[i].In })
+	hashes := make([]uint64, len(calls))
+	for i, call := range calls {
+		hashes[i] = call.In
+	}
+	decode := a.plan(b, hashes)
 	return func() error {
+		found := make([]marks, len(calls))
+		decode(found)
 		for i, call := range calls {
-			call.Out = found(i)
+			call.Out = found[i]
 		}
 		return nil
 	}
 }
 
 var (
-	singleReads  = redisx.Merger[access, uint64, marks]{Plan: planCalls}
-	singleWrites = redisx.Merger[access, uint64, marks]{Plan: planCalls, Writes: true}
+	singleReads  = redisx.Merger[access, uint64, marks]{Plan: planCalls, Max: itemsAFlight}
+	singleWrites = redisx.Merger[access, uint64, marks]{Plan: planCalls, Max: itemsAFlight, Writes: true}
 )
 
 // one accesses an item together with those of concurrent callers.
@@ -140,15 +192,13 @@ func (f *Filter) each(ctx context.Context, a access, hashes []uint64, found []ma
 	if len(hashes) <= itemsAFlight {
 		send = f.client.Do
 	}
-	return inFlights(ctx, len(hashes), itemsAFlight, func(first, end int) error {
+	return inFlights(len(hashes), itemsAFlight, func(first, end int) error {
 		var b redisx.Batch
-		decode := a.plan(&b, end-first, func(i int) uint64 { return hashes[first+i] })
+		decode := a.plan(&b, hashes[first:end])
 		if err := send(ctx, &b); err != nil {
 			return err
 		}
-		for i := range end - first {
-			found[first+i] = decode(i)
-		}
+		decode(found[first:end])
 		return nil
 	})
 }

@@ -36,9 +36,10 @@ func registerKey(space *redisx.Space) string { return space.Shard(0).Key("genera
 // no process can read a key with the wrong shape, however old its knowledge.
 type generation struct {
 	shape
-	name  string // token/blocks/blocks a shard/bytes a block/bits an item
-	token string
-	keys  []string
+	name      string // token/blocks/blocks a shard/bytes a block/bits an item
+	token     string
+	keys      []string
+	boxedKeys []any // the same, ready to be arguments
 }
 
 const generationFormat = "%8s/%d/%d/%d/%d"
@@ -48,10 +49,11 @@ func newGeneration(space *redisx.Space, s shape) *generation {
 }
 
 func generationOf(space *redisx.Space, token string, s shape) *generation {
-	g := &generation{shape: s, token: token, keys: make([]string, s.shards())}
+	g := &generation{shape: s, token: token, keys: make([]string, s.shards()), boxedKeys: make([]any, s.shards())}
 	g.name = fmt.Sprintf(generationFormat, token, s.blocks, s.perShard, s.blockBytes, s.hashes)
 	for i := range g.keys {
 		g.keys[i] = space.Shard(i).Key(token)
+		g.boxedKeys[i] = g.keys[i]
 	}
 	return g
 }
@@ -105,11 +107,6 @@ var (
 	reinstateShard = shardScript(redisx.Idempotent, "reinstate")
 	discardStray   = shardScript(redisx.Idempotent, "discard")
 	countShard     = shardScript(redisx.Read, "count")
-
-	setBits = map[redisx.Mode]*redisx.Script{
-		redisx.Idempotent: redisx.NewScript(redisx.Idempotent, bitsSource),
-		redisx.Once:       redisx.NewScript(redisx.Once, bitsSource),
-	}
 )
 
 func shardScript(mode redisx.Mode, function string) *redisx.Script {

@@ -68,16 +68,17 @@ func (f *Filter) read(ctx context.Context, st *state, hashes []uint64, found []m
 	}
 	before := make([]marks, len(hashes))
 	err := f.readShards(ctx, st.previous, hashes, before)
-	for i, m := range before {
-		found[i] |= m.asPrevious()
-	}
+	addPrevious(found, before)
 	return err
 }
 
 func hashAll(items []string) []uint64 {
 	hashes := make([]uint64, len(items))
-	for i, item := range items {
-		hashes[i] = xxhash.Sum64String(item)
-	}
+	_ = inFlights(len(items), 1<<16, func(first, end int) error { // For more cores. It cannot fail.
+		for i := first; i < end; i++ {
+			hashes[i] = xxhash.Sum64String(items[i])
+		}
+		return nil
+	})
 	return hashes
 }

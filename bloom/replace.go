@@ -208,7 +208,7 @@ func (f *Filter) sweep(ctx context.Context) error {
 }
 
 func (f *Filter) unlink(ctx context.Context, g *generation) error {
-	return inFlights(ctx, len(g.keys), 64, func(first, end int) error {
+	return inFlights(len(g.keys), 64, func(first, end int) error {
 		var b redisx.Batch
 		for _, key := range g.keys[first:end] {
 			b.Write("unlink", key)

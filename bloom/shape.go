@@ -25,10 +25,12 @@ const (
 
 const (
 	minBlockBytes, maxBlockBytes = 64, 512
-	minShardBytes, maxShardBytes = 32 << 10, 256 << 10
+	minShardBytes, maxShardBytes = 32 << 10, 512 << 10
 	maxHashes                    = 40
 	// With this many shards, each node of a Cluster gets a nearly equal share.
-	evenShards = 24
+	evenShards = 18
+	// Filters are sized for this share of the asked rate, to cover what errorRate leaves out.
+	margin = 0.96
 )
 
 // shape says where an item's bits lie. It is stored, so the sizing rule may change.
@@ -80,12 +82,12 @@ func (s shape) set(block []byte, hash uint64) {
 }
 
 func (s shape) holds(block []byte, hash uint64) bool {
-	for range s.hashes {
-		if bit := s.nextBit(&hash); block[bit>>3]&(0x80>>(bit&7)) == 0 {
-			return false
-		}
+	all := byte(0x80)
+	for range s.hashes { // An early exit would be a branch that cannot be predicted.
+		bit := s.nextBit(&hash)
+		all &= block[bit>>3] << (bit & 7)
 	}
-	return true
+	return all != 0
 }
 
 // setFlags gives every block of data just these flags.
@@ -101,9 +103,13 @@ func (s shape) setFlags(data []byte, flags byte) {
 // the block; and each bit of an item is an operation of an add.
 func shapeFor(size Size) (shape, error) {
 	n := float64(size.Capacity)
-	// The margin covers what errorRate leaves out, and the last term is items with equal hashes.
-	rate := 0.96*min(size.ErrorRate, 0.5) - n/(1<<64)
-	s, load := cheapest(rate)
+	// The last term is the chance that an item has the very hash of another.
+	rate := margin*min(size.ErrorRate, 0.5) - n/(1<<64)
+	budget := 1.075
+	if size.Capacity < 1_000_000 {
+		budget = 1.055 // Redis's own overhead counts for more.
+	}
+	s, load := cheapest(rate, budget)
 	for step := load / 32; step > load/4096; step /= 2 {
 		for s.errorRate(load+step) <= rate {
 			load += step
@@ -125,10 +131,11 @@ func shapeFor(size Size) (shape, error) {
 	return s, nil
 }
 
-// cheapest picks the block size and the bits an item, with a load that they can bear.
-func cheapest(rate float64) (s shape, load float64) {
-	classic := -math.Log(rate) / (math.Ln2 * math.Ln2)
-	for bitsEach := 1.06 * classic; ; bitsEach *= 1.03 {
+// cheapest picks the block size and the bits an item, with a load that they can
+// bear. It exceeds budget, a multiple of the classic size, only if it must.
+func cheapest(rate, budget float64) (s shape, load float64) {
+	classic := -math.Log(rate/margin) / (math.Ln2 * math.Ln2)
+	for bitsEach := budget * classic; ; bitsEach *= 1.01 {
 		for s.blockBytes = minBlockBytes; s.blockBytes <= maxBlockBytes; s.blockBytes *= 2 {
 			load = float64(s.blockBytes*8) / bitsEach
 			for s.hashes = 1; s.hashes <= min(maxHashes, int(classic)); s.hashes++ {

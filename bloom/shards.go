@@ -14,12 +14,12 @@ import (
 
 const (
 	maxFlights   = 4
-	bytesAFlight = 512 << 10
+	bytesAFlight = maxShardBytes
 )
 
 // inFlights cuts 0 to n into runs of step, and calls fly for a few at a time,
-// until one fails. The error says so if another flight's write is in doubt.
-func inFlights(ctx context.Context, n, step int, fly func(first, end int) error) error {
+// until one fails.
+func inFlights(n, step int, fly func(first, end int) error) error {
 	if n <= step {
 		return fly(0, n)
 	}
@@ -36,7 +36,7 @@ func inFlights(ctx context.Context, n, step int, fly func(first, end int) error)
 				if first >= n {
 					return
 				}
-				if errs[i] = cmp.Or(ctx.Err(), fly(first, min(first+step, n))); errs[i] != nil {
+				if errs[i] = fly(first, min(first+step, n)); errs[i] != nil {
 					failed.Store(true)
 				}
 			}
@@ -50,7 +50,7 @@ func inFlights(ctx context.Context, n, step int, fly func(first, end int) error)
 // bounded batches. What plan returns, unless nil, runs when they have succeeded.
 // Both run on several goroutines.
 func (f *Filter) eachShard(ctx context.Context, g *generation, plan func(b *redisx.Batch, shard int) func()) error {
-	return inFlights(ctx, len(g.keys), bytesAFlight/g.shardBytes(0), func(first, end int) error {
+	return inFlights(len(g.keys), bytesAFlight/g.shardBytes(0), func(first, end int) error {
 		var (
 			b     redisx.Batch
 			after []func()
@@ -70,20 +70,18 @@ func (f *Filter) eachShard(ctx context.Context, g *generation, plan func(b *redi
 	})
 }
 
-// byShard returns, for each shard, the positions in hashes of its items.
-func (g *generation) byShard(hashes []uint64) [][]int32 {
-	counts := make([]int, len(g.keys))
+// byShard sorts hashes into their shards, and keeps their order within each.
+func (g *generation) byShard(hashes []uint64) [][]uint64 {
+	// Hashes are even, so a little room over the mean nearly always suffices.
+	each := int(int64(len(hashes)) * int64(g.shardBytes(0)) / g.bytes())
+	each = min(len(hashes), each+each/8)
+	groups, room := make([][]uint64, len(g.keys)), make([]uint64, each*len(g.keys))
+	for shard := range groups {
+		groups[shard] = room[shard*each:][:0:each]
+	}
 	for _, hash := range hashes {
 		shard, _ := g.locate(hash)
-		counts[shard]++
-	}
-	groups, room := make([][]int32, len(counts)), make([]int32, len(hashes))
-	for shard, n := range counts {
-		groups[shard], room = room[:0:n], room[n:]
-	}
-	for i, hash := range hashes {
-		shard, _ := g.locate(hash)
-		groups[shard] = append(groups[shard], int32(i))
+		groups[shard] = append(groups[shard], hash)
 	}
 	return groups
 }
@@ -103,22 +101,33 @@ func (g *generation) planFetch(b *redisx.Batch, shard int) func() []byte {
 
 // readShards looks the items up in copies of their shards.
 func (f *Filter) readShards(ctx context.Context, g *generation, hashes []uint64, found []marks) error {
-	groups := g.byShard(hashes)
-	return f.eachShard(ctx, g, func(b *redisx.Batch, shard int) func() {
+	groups, answers := g.byShard(hashes), make([][]marks, len(g.keys))
+	err := f.eachShard(ctx, g, func(b *redisx.Batch, shard int) func() {
 		if len(groups[shard]) == 0 {
 			return nil
 		}
 		fetched := g.planFetch(b, shard)
 		return func() {
-			data := fetched()
-			for _, i := range groups[shard] {
+			data, found := fetched(), make([]marks, len(groups[shard]))
+			for i, hash := range groups[shard] {
 				if found[i] = lost; data != nil {
-					_, offset := g.locate(hashes[i])
-					found[i] = g.judge(data[offset:offset+g.blockBytes], hashes[i])
+					_, offset := g.locate(hash)
+					found[i] = g.judge(data[offset:offset+g.blockBytes], hash)
 				}
 			}
+			answers[shard] = found
 		}
 	})
+	if err != nil {
+		return err
+	}
+	next := make([]int, len(answers))
+	for i, hash := range hashes {
+		shard, _ := g.locate(hash)
+		found[i] = answers[shard][next[shard]]
+		next[shard]++
+	}
+	return nil
 }
 
 // mergeShards sets the items' bits in blank shards here, and ORs those into the stored ones.
@@ -129,9 +138,9 @@ func (f *Filter) mergeShards(ctx context.Context, g *generation, hashes []uint64
 			return nil
 		}
 		data := make([]byte, g.shardBytes(shard))
-		for _, i := range groups[shard] {
-			_, offset := g.locate(hashes[i])
-			g.set(data[offset:], hashes[i])
+		for _, hash := range groups[shard] {
+			_, offset := g.locate(hash)
+			g.set(data[offset:], hash)
 		}
 		merged := g.planMerge(b, shard, data)
 		return func() { found[shard] = merged() }

@@ -106,7 +106,7 @@ func (f *Filter) checkLoss(st *state, found marks) error {
 
 // recent returns the last state. One caller a second reads the layout first.
 func (f *Filter) recent(ctx context.Context) *state {
-	if last := f.rechecked.Load(); f.since(*last) >= recheckEvery && f.rechecked.CompareAndSwap(last, new(f.moment())) {
+	if last := f.rechecked.Load(); time.Since(*last) >= recheckEvery && f.rechecked.CompareAndSwap(last, new(time.Now())) {
 		waiting, stop := context.WithTimeout(ctx, recheckWait)
 		go func() {
 			defer stop()
@@ -183,7 +183,7 @@ func (f *Filter) adopt(pairs []string, asked moment, confirmed bool) (*state, er
 	st.confirmed = confirmed || last.confirmed && st.current.is(last.current) && st.next.is(last.next)
 	if st.asked = asked; !asked.wall.Before(last.asked.wall) {
 		f.seen.Store(st)
-		f.rechecked.Store(&st.asked)
+		f.rechecked.Store(&st.asked.wall)
 	}
 	return st, nil
 }
