@@ -1,0 +1,196 @@
+package nearby
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"iter"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/tallybit/tallybit/redisx"
+)
+
+// loadItems is how many items a Load holds at once.
+const loadItems = 1 << 16
+
+// fix is a valid write.
+type fix struct {
+	id      string
+	code    code
+	record  string
+	rule    rule
+	removal bool
+}
+
+// Put stores an item, or replaces the position, time and tags of the one with
+// its id. If that has a later time, or was removed at the item's time or later,
+// nothing changes and the error is nil. An item without a time always applies.
+//
+// A time older than Config.MaxDelay or Config.TTL is ErrExpired.
+func (x *Index) Put(ctx context.Context, item Item) error {
+	f, err := x.fixOf(item)
+	if err == nil {
+		err = x.write(ctx, []fix{f})
+	}
+	return fail("put", item.ID, err)
+}
+
+// Remove deletes the items with the given ids, and refuses fixes for them from
+// before now. An id that is not stored is no error.
+func (x *Index) Remove(ctx context.Context, ids ...string) error {
+	for _, id := range ids {
+		if err := validateID(id); err != nil {
+			return fail("remove", id, err)
+		}
+	}
+	removed := false
+	for some := range slices.Chunk(ids, loadItems) {
+		fixes, record := make([]fix, len(some)), encodeRecord(x.client.Now().UnixMicro(), nil)
+		for i, id := range some {
+			fixes[i] = fix{id: id, record: record, rule: always, removal: true}
+		}
+		if err := x.write(ctx, fixes); err != nil {
+			return fail("remove from", x.name, halfDone(removed, err))
+		}
+		removed = true
+	}
+	return nil
+}
+
+// Load puts all items, with the same result as one Put after another, in
+// bounded memory. It rejects an item that is ErrInvalid or ErrExpired, or comes
+// with an error that matches ErrInvalid, and stores the rest. Any other error
+// ends it. A Load that failed half way can be run again.
+func (x *Index) Load(ctx context.Context, items iter.Seq2[Item, error]) (redisx.LoadReport, error) {
+	l := loader{index: x}
+	var err error
+	for item, itemErr := range items {
+		if err = l.take(ctx, item, itemErr); err != nil {
+			break
+		}
+	}
+	err = cmp.Or(err, l.flush(ctx))
+	return l.report, fail("load", x.name, err)
+}
+
+type loader struct {
+	index   *Index
+	report  redisx.LoadReport
+	next    int64
+	pending []numberedFix
+}
+
+type numberedFix struct {
+	fix
+	position int64
+}
+
+func (l *loader) take(ctx context.Context, item Item, err error) error {
+	position := l.next
+	l.next++
+	if err != nil && !errors.Is(err, redisx.ErrInvalid) {
+		return err
+	}
+	var f fix
+	if err == nil {
+		f, err = l.index.fixOf(item)
+		err = fail("put", item.ID, err)
+	}
+	if err != nil {
+		l.report.Reject(position, err)
+	} else if l.pending = append(l.pending, numberedFix{f, position}); len(l.pending) == loadItems {
+		return l.flush(ctx)
+	}
+	return ctx.Err()
+}
+
+// flush sends each id's first fix in order of place, in which Redis inserts
+// them much faster, and then its other fixes in the order of the input.
+func (l *loader) flush(ctx context.Context) error {
+	x, now := l.index, l.index.client.Now()
+	firsts, seen := make([]fix, 0, len(l.pending)), make(map[string]struct{}, len(l.pending))
+	var repeats []fix
+	for _, f := range l.pending {
+		if f.rule == ifNewer { // It may have waited long for the rest of the input.
+			if err := x.checkTime(time.UnixMicro(readStamp(f.record)), now); err != nil {
+				l.report.Reject(f.position, fail("put", f.id, err))
+				continue
+			}
+		}
+		if seen[f.id] = struct{}{}; len(seen) > len(firsts) {
+			firsts = append(firsts, f.fix)
+		} else {
+			repeats = append(repeats, f.fix)
+		}
+	}
+	l.pending = l.pending[:0]
+	slices.SortFunc(firsts, func(a, b fix) int { return cmp.Compare(a.code, b.code) })
+	for _, fixes := range slices.AppendSeq([][]fix{firsts}, slices.Chunk(repeats, perScript)) {
+		if err := x.write(ctx, fixes); err != nil {
+			return err
+		}
+		l.report.Stored += int64(len(fixes))
+	}
+	return nil
+}
+
+func (x *Index) fixOf(item Item) (fix, error) {
+	if err := item.validate(); err != nil {
+		return fix{}, err
+	}
+	f, now := fix{id: item.ID, code: item.Point.code()}, x.client.Now()
+	if item.At.IsZero() {
+		item.At, f.rule = now, always
+		if len(item.Tags) == 0 && x.ttl == 0 {
+			f.rule = bare
+		}
+	} else if err := x.checkTime(item.At, now); err != nil {
+		return fix{}, err
+	}
+	f.record = encodeRecord(item.At.UnixMicro(), item.Tags)
+	return f, nil
+}
+
+func (x *Index) checkTime(at, now time.Time) error {
+	age := now.Truncate(time.Microsecond).Sub(at.Truncate(time.Microsecond))
+	switch limit := min(x.maxDelay, cmp.Or(x.ttl, x.maxDelay)); {
+	case age > limit:
+		return redisx.Errorf(redisx.ErrExpired, "time %s is %v ago, and MaxDelay and TTL allow %v", at.Format(time.RFC3339Nano), age, limit)
+	case age < -MaxAhead:
+		return redisx.Errorf(redisx.ErrInvalid, "time %s is more than %v in the future; check the clock that gave it", at.Format(time.RFC3339Nano), MaxAhead)
+	}
+	return nil
+}
+
+func (x *Index) write(ctx context.Context, fixes []fix) error {
+	if err := x.layout.Recheck(ctx); err != nil {
+		return err
+	}
+	if x.split() {
+		return x.writeSplit(ctx, fixes)
+	}
+	ops := make([]op, len(fixes))
+	for i, f := range fixes {
+		ops[i] = f.op(x.parts[0])
+	}
+	_, err := writeStep.run(ctx, ops)
+	return err
+}
+
+func (f fix) op(p *part) op {
+	o := op{part: p, rule: f.rule, id: f.id, record: f.record}
+	if !f.removal {
+		o.place = strconv.FormatUint(uint64(f.code), 10)
+	}
+	return o
+}
+
+// halfDone marks the error of a write's later step, if an earlier one has taken effect.
+func halfDone(begun bool, err error) error {
+	if !begun || err == nil || errors.Is(err, redisx.ErrUnknownOutcome) {
+		return err
+	}
+	return redisx.Errorf(redisx.ErrUnknownOutcome, "%w: %w", err, redisx.ErrUnknownOutcome)
+}
