@@ -1,0 +1,36 @@
+package lock
+
+import (
+	"hash/crc32"
+	"sync"
+
+	"github.com/tallybit/tallybit/redisx"
+)
+
+// The names of a shard share one fence key and one script call. Few shards make
+// for fuller calls, and sixteen still spread over a Cluster.
+const shards = 16
+
+// spaces holds the shards of each prefix, since finding a shard's tag costs more than a lock.
+var spaces sync.Map
+
+type keys struct{ fence, holders, readers, writers, places string }
+
+func keysOf(c *redisx.Client, name string) (keys, error) {
+	space, err := c.Space("lock", "all")
+	if err != nil {
+		return keys{}, err
+	}
+	root := space.Root()
+	known, ok := spaces.Load(root)
+	if !ok {
+		var slots [shards]redisx.Slot
+		for i := range slots {
+			slots[i] = space.Shard(i)
+		}
+		known, _ = spaces.LoadOrStore(root, &slots)
+	}
+	slot := known.(*[shards]redisx.Slot)[crc32.ChecksumIEEE([]byte(name))%shards] //nolint:forcetypeassert // The map holds nothing else.
+	own := slot.Sub(name)
+	return keys{slot.Key("fence"), own.Key("holders"), own.Key("readers"), own.Key("writers"), own.Key("places")}, nil
+}

@@ -1,0 +1,16 @@
+package queue
+
+import "github.com/tallybit/tallybit/redisx"
+
+// queueKeys returns the first keys of every script, in the order of common.lua.
+func queueKeys(root redisx.Slot) []string {
+	return []string{root.Key("layout"), root.Key("state"), root.Key("stream"), root.Key("delayed")}
+}
+
+func (q *Queue) stateKey() string            { return q.keys[1] }
+func (q *Queue) channel() string             { return q.keys[2] }
+func (q *Queue) dueKey(group string) string  { return q.root.Key("due", group) }
+func (q *Queue) deadKey(group string) string { return q.root.Key("dead", group) }
+func (q *Queue) receiptKey(s *sender) string { return q.root.Key("receipt", s.id) }
+
+func topicChannel(space *redisx.Space) string { return space.Root().Key("channel") }

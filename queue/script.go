@@ -1,0 +1,102 @@
+package queue
+
+import (
+	"context"
+	"crypto/rand"
+	_ "embed"
+	"slices"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/tallybit/tallybit/redisx"
+)
+
+var (
+	//go:embed common.lua
+	commonSource string
+	//go:embed open.lua
+	openSource string
+	//go:embed push.lua
+	pushSource string
+	//go:embed exchange.lua
+	exchangeSource string
+	//go:embed admin.lua
+	adminSource string
+	//go:embed stats.lua
+	statsSource string
+
+	openScript     = redisx.NewScript(redisx.Idempotent, commonSource, openSource)
+	pushScript     = redisx.NewScript(redisx.Idempotent, commonSource, pushSource)
+	exchangeScript = redisx.NewScript(redisx.Idempotent, commonSource, exchangeSource)
+	adminScript    = redisx.NewScript(redisx.Idempotent, commonSource, adminSource)
+	replayScript   = redisx.NewScript(redisx.Once, commonSource, adminSource)
+	statsScript    = redisx.NewScript(redisx.Read, commonSource, statsSource)
+)
+
+// The scripts' statuses.
+const (
+	statusLost = iota + 1
+	statusNoGroup
+	statusTooManyGroups
+)
+
+// reply is a script's list of values, read from the front.
+type reply []any
+
+func next[T any](r *reply) (v T) {
+	if len(*r) > 0 {
+		v, _ = (*r)[0].(T)
+		*r = (*r)[1:]
+	}
+	return v
+}
+
+func (r *reply) int() int64     { return next[int64](r) }
+func (r *reply) string() string { return next[string](r) }
+func (r *reply) list() reply    { return next[[]any](r) }
+
+// replyOf returns what follows the status.
+func replyOf(cmd *redis.Cmd) (reply, error) {
+	values, err := cmd.Slice()
+	r := reply(values)
+	switch r.int() {
+	case statusLost:
+		return nil, redisx.Errorf(redisx.ErrLayout, "%s was dropped, flushed or evicted after Open, and messages may be gone too; open the queue again", r.string())
+	case statusNoGroup:
+		return nil, redisx.Errorf(redisx.ErrNotFound, "the group does not exist, or was deleted")
+	case statusTooManyGroups:
+		return nil, redisx.Errorf(redisx.ErrInvalid, "the queue has %s groups, which is the limit; delete one", r.string())
+	}
+	return r, err
+}
+
+// run sends a script with the queue's own keys and layout id before the given ones.
+func (q *Queue) run(ctx context.Context, s *redisx.Script, keys []string, args ...any) (reply, error) {
+	return replyOf(q.client.Run(ctx, s, slices.Concat(q.keys, keys), append([]any{q.layout.ID()}, args...)...))
+}
+
+// sender numbers scripts, so that Redis knows a repeated one by a single
+// receipt. It is used again only once its last script was answered.
+type sender struct {
+	id     string
+	serial int64
+}
+
+var idleSenders = make(chan *sender, 256)
+
+func takeSender() *sender {
+	select {
+	case s := <-idleSenders:
+		s.serial++
+		return s
+	default:
+		return &sender{id: rand.Text(), serial: 1}
+	}
+}
+
+func (s *sender) answered() {
+	select {
+	case idleSenders <- s:
+	default:
+	}
+}
