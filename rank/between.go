@@ -3,11 +3,13 @@ package rank
 import (
 	"context"
 	"iter"
+	"slices"
+	"strconv"
+
+	"github.com/redis/go-redis/v9"
 
 	"github.com/tallybit/tallybit/redisx"
 )
-
-const betweenPage = 500
 
 var betweenScript = script(redisx.Read, "between.lua")
 
@@ -64,28 +66,56 @@ func (b Board) between(ctx context.Context, low, high int64, yield func(Entry, e
 		b = b.boards.On(b.grain, v.span.First)
 	}
 	for stamp := ""; ; {
-		reply, err := b.boards.client.Run(ctx, betweenScript, []string{v.sorted}, high, low, betweenPage, stamp).Slice()
+		run, before, err := v.next(ctx, b.boards.client, low, high, stamp)
 		if err != nil {
 			return err
 		}
-		first, _ := reply[0].(int64)
-		entries, err := v.run(reply[1], first)
+		entries, err := v.entries(run, before)
 		if err == nil {
 			_, err = b.table(ctx) // A board that expired meanwhile must not look like one that has ended.
 		}
 		if err != nil {
 			return err
 		}
+		more := len(run) == MaxPage
+		if more {
+			// Leave the last score's ties to the next page, unless they fill this one.
+			last := run[len(run)-1]
+			high, stamp = int64(last.Score), ""
+			if ties := slices.IndexFunc(run, func(z redis.Z) bool { return z.Score == last.Score }); ties > 0 {
+				entries = entries[:ties]
+			} else {
+				stamp, _ = last.Member.(string)
+			}
+		}
 		for _, e := range entries {
 			if !yield(e, nil) {
 				return nil
 			}
 		}
-		if len(entries) < betweenPage {
+		if !more {
 			return nil
 		}
-		flat, _ := reply[1].([]any)
-		last, _ := flat[len(flat)-2].(string)
-		high, stamp = v.sign*entries[len(entries)-1].Score, last[:stampLen]
 	}
+}
+
+// next reads a page from the score high down, and how many members come before
+// it. If stamp is not empty, the page starts after that stamp among high's ties.
+func (v view) next(ctx context.Context, c *redisx.Client, low, high int64, stamp string) (run []redis.Z, before int64, err error) {
+	if stamp != "" {
+		reply, err := c.Run(ctx, betweenScript, []string{v.sorted}, high, low, MaxPage, stamp[:stampLen]).Slice()
+		if err != nil {
+			return nil, 0, err
+		}
+		before, _ = reply[0].(int64)
+		return scored(reply[1]), before, nil
+	}
+	var b redisx.Batch
+	better := b.Read("zcount", v.sorted, "("+strconv.FormatInt(high, 10), "+inf")
+	page := readScored(&b, "zrevrangebyscore", v.sorted, high, low, "withscores", "limit", 0, MaxPage)
+	if err := c.Do(ctx, &b); err != nil {
+		return nil, 0, err
+	}
+	before, err = better.Int64()
+	return page.Val(), before, err
 }

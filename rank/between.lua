@@ -1,7 +1,7 @@
--- Reads the next page of a range of scores.
+-- Reads the next page of a range of scores, from amid a run of ties.
 -- KEYS[1]  the sorted set
 -- ARGV     the highest score, the lowest, the size of a page, and the stamp of
---          the last member read, which had the highest score, or ""
+--          the last member read, which had the highest score
 -- Returns the first rank, from 0, and the page as ZREVRANGE WITHSCORES gives it.
 local sorted, high, low, count, stamp = KEYS[1], ARGV[1], ARGV[2], tonumber(ARGV[3]), ARGV[4]
 
@@ -13,14 +13,11 @@ local function follows(member)
   return false
 end
 
-local first = redis.call('ZCOUNT', sorted, '(' .. high, '+inf')
-if stamp ~= '' then
-  -- The last member read may have moved, so search its ties for where it was.
-  local past = redis.call('ZCOUNT', sorted, high, '+inf')
-  while first < past do
-    local middle = math.floor((first + past) / 2)
-    if follows(redis.call('ZREVRANGE', sorted, middle, middle)[1]) then past = middle else first = middle + 1 end
-  end
+-- The last member read may have moved, so search its ties for where it was.
+local first, past = redis.call('ZCOUNT', sorted, '(' .. high, '+inf'), redis.call('ZCOUNT', sorted, high, '+inf')
+while first < past do
+  local middle = math.floor((first + past) / 2)
+  if follows(redis.call('ZREVRANGE', sorted, middle, middle)[1]) then past = middle else first = middle + 1 end
 end
 count = math.min(count, redis.call('ZCOUNT', sorted, low, '+inf') - first)
 if count <= 0 then return {first, {}} end

@@ -21,8 +21,8 @@
 //	Score                      one HMGET for all concurrent calls
 //	Rank, Around               one script for all concurrent calls: HMGET, ZCARD, ZREVRANK; Around adds ZREVRANGE
 //	Len, Count                 ZCARD, ZCOUNT
-//	Between                    a script for each page: ZCOUNT, ZREVRANGE
-//	Feed.Push                  one script for a feed's concurrent calls: HMGET, ZCARD, ZADD, HSET, and the trimming
+//	Between                    ZCOUNT and ZREVRANGEBYSCORE for each page; amid a long run of ties, a script: ZCOUNT, ZREVRANGE
+//	Feed.Push                  one script for a feed's concurrent calls: HMGET, ZCARD, ZADD, HSET, ZPOPMIN, HDEL
 //	Feed.Page                  ZREVRANGEBYLEX, shared by concurrent calls for the same page
 //	Feed.Remove                a script: HMGET, ZCARD, ZREMRANGEBYLEX, HDEL
 package rank

@@ -15,8 +15,8 @@ import (
 // MaxID is the longest member, name of a feed or id of an item, in bytes.
 const MaxID = 512
 
-// scriptItems is the most members or ids in a script. A stamp has room for 256.
-const scriptItems = 128
+// scriptItems is the most members or ids in a script, and all that a stamp has room for.
+const scriptItems = 256
 
 //go:embed *.lua
 var sources embed.FS
@@ -46,31 +46,47 @@ func (p pair) foreign() error {
 	return redisx.Errorf(redisx.ErrLayout, "%s or %s holds an entry that this package did not write", p.sorted, p.index)
 }
 
-// remove runs a removing script on ids.
+// removing is a removing script on a board or a feed.
+type removing struct {
+	pair
+	script *redisx.Script
+}
+
+var removals = redisx.Merger[removing, []string, struct{}]{
+	Writes: true,
+	Plan: func(b *redisx.Batch, r removing, calls []*redisx.Call[[]string, struct{}]) func() error {
+		var ids []any
+		for _, call := range calls {
+			for _, id := range call.In {
+				ids = append(ids, id)
+			}
+		}
+		var cmds []*redis.Cmd
+		for part := range slices.Chunk(ids, scriptItems) {
+			cmds = append(cmds, b.Run(r.script, r.keys(), part...))
+		}
+		return func() error {
+			for _, cmd := range cmds {
+				if _, err := r.reply(cmd); err != nil {
+					return err
+				}
+			}
+			return nil
+		}
+	},
+}
+
 func (p pair) remove(ctx context.Context, c *redisx.Client, s *redisx.Script, what string, ids []string) error {
-	args := make([]any, len(ids))
-	for i, id := range ids {
+	for _, id := range ids {
 		if err := checkID(what, id); err != nil {
 			return err
 		}
-		args[i] = id
 	}
-	var (
-		b    redisx.Batch
-		cmds []*redis.Cmd
-	)
-	for part := range slices.Chunk(args, scriptItems) {
-		cmds = append(cmds, b.Run(s, p.keys(), part...))
+	if len(ids) == 0 {
+		return nil
 	}
-	if err := c.Do(ctx, &b); err != nil {
-		return err
-	}
-	for _, cmd := range cmds {
-		if _, err := p.reply(cmd); err != nil {
-			return err
-		}
-	}
-	return nil
+	_, err := removals.Do(ctx, c, p.sorted, removing{p, s}, slices.Clone(ids))
+	return err
 }
 
 func (p pair) drop(ctx context.Context, c *redisx.Client) error {

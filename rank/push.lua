@@ -12,11 +12,13 @@ for i, id in ipairs(ids) do
   local n = places[id] or #fresh
   local position = fields[n + 4] or entries[i + 1] or ARGV[3 * i] .. run .. string.char(i - 1)
   places[id] = n
-  fresh[n + 1], fresh[n + 2] = '0', position .. ARGV[3 * i + 1]
-  fields[n + 3], fields[n + 4] = id, position
+  fresh[n + 1] = '0'
+  fresh[n + 2] = position .. ARGV[3 * i + 1]
+  fields[n + 3] = id
+  fields[n + 4] = position
 end
 
--- A full server refuses only a script's first write, and never a removal.
+-- A full server can refuse only a script's first write, so that must not be a removal.
 size = size + redis.call('HSET', index, unpack(fields)) - (size == 0 and 1 or 0)
 for i = 1, #ids do
   local old = entries[i + 1]
@@ -26,11 +28,11 @@ redis.call('ZADD', sorted, unpack(fresh))
 
 local over = size - tonumber(ARGV[1])
 if over > 0 then
-  local dropped = redis.call('ZRANGE', sorted, 0, over - 1)
-  for i, item in ipairs(dropped) do
+  local popped, dropped = redis.call('ZPOPMIN', sorted, over), {}
+  for i = 1, over do
+    local item = popped[2 * i - 1]
     dropped[i] = item:sub(18, 17 + 256 * item:byte(16) + item:byte(17))
   end
-  redis.call('ZREMRANGEBYRANK', sorted, 0, over - 1)
   redis.call('HDEL', index, unpack(dropped))
 end
 return {}

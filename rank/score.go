@@ -20,15 +20,16 @@ var (
 	unrankScript = script(redisx.Idempotent, "pair.lua", "unrank.lua")
 )
 
-// The kinds of change, as score.lua spells them.
+// kind is a kind of change, as score.lua spells it.
+type kind string
+
 const (
-	set      = 's'
-	add      = 'a'
-	keepBest = 'b'
+	set      kind = "set"
+	add      kind = "add"
+	keepBest kind = "best"
 )
 
 type change struct {
-	kind   byte
 	member string
 	number int64 // as stored
 }
@@ -72,7 +73,7 @@ func (b Board) Remove(ctx context.Context, members ...string) error {
 	return b.failed("remove from", err)
 }
 
-func (b Board) change(ctx context.Context, kind byte, member string, number int64) (int64, error) {
+func (b Board) change(ctx context.Context, k kind, member string, number int64) (int64, error) {
 	if err := checkChange(member, number); err != nil {
 		return 0, err
 	}
@@ -80,34 +81,33 @@ func (b Board) change(ctx context.Context, kind byte, member string, number int6
 	if err != nil {
 		return 0, err
 	}
-	bs, s := b.boards, setScript
-	if kind == add {
-		s = addScript
-	}
-	score, err := changes.Do(ctx, bs.client, t.sorted, writing{bs, t, s}, change{kind, member, bs.sign * number})
+	bs := b.boards
+	score, err := changes.Do(ctx, bs.client, t.sorted, writing{bs, t, k}, change{member, bs.sign * number})
 	return bs.sign * score, err
 }
 
-// writing is a script on a board.
+// writing is changes of one kind to one board.
 type writing struct {
 	boards *Boards
 	table  *table
-	script *redisx.Script
+	kind   kind
 }
 
 func (w writing) run(b *redisx.Batch, n int, at func(i int) change) *redis.Cmd {
-	kinds, args := make([]byte, n), make([]any, 2, 2+2*n)
+	args := append(make([]any, 0, 2+2*n), w.boards.ttl(w.table), string(w.kind))
 	for i := range n {
 		c := at(i)
-		kinds[i], args = c.kind, append(args, c.member, c.number)
+		args = append(args, c.member, c.number)
 	}
-	args[0], args[1] = w.boards.ttl(w.table), kinds
-	return b.Run(w.script, w.table.keys(), args...)
+	if w.kind == add {
+		return b.Run(addScript, w.table.keys(), args...)
+	}
+	return b.Run(setScript, w.table.keys(), args...)
 }
 
 var changes = redisx.Merger[writing, change, int64]{
 	Writes: true,
-	Max:    scriptItems,
+	Max:    scriptItems / 2,
 	Plan: func(b *redisx.Batch, w writing, calls []*redisx.Call[change, int64]) func() error {
 		cmd := w.run(b, len(calls), func(i int) change { return calls[i].In })
 		return func() error {
@@ -146,7 +146,7 @@ func (b Board) load(ctx context.Context, entries iter.Seq2[Entry, error], report
 			return err
 		}
 		var batch redisx.Batch
-		cmd := writing{b.boards, t, setScript}.run(&batch, len(queued), func(i int) change { return queued[i] })
+		cmd := writing{b.boards, t, set}.run(&batch, len(queued), func(i int) change { return queued[i] })
 		if err := b.boards.client.Bulk(ctx, &batch); err != nil {
 			return err
 		}
@@ -167,7 +167,7 @@ func (b Board) load(ctx context.Context, entries iter.Seq2[Entry, error], report
 			report.Reject(position, err)
 			err = ctx.Err()
 		case err == nil:
-			if queued = append(queued, change{set, e.Member, b.boards.sign * e.Score}); len(queued) == 256 {
+			if queued = append(queued, change{e.Member, b.boards.sign * e.Score}); len(queued) == scriptItems {
 				err = flush()
 			}
 		}

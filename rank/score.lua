@@ -1,44 +1,49 @@
 -- Changes up to 256 scores, in order.
--- ARGV  the TTL in milliseconds or 0; a letter for each change: s sets, a adds,
---       b keeps the higher; then a member and a number for each change
--- Returns each member's score afterwards, or nil for a sum that was refused.
-local limit = 2 ^ 53
-local ttl, kinds = ARGV[1], ARGV[2]
+-- ARGV  the TTL in milliseconds or 0; "set", "add" or "best"; then a member and
+--       a number for each change
+-- Unless it sets, it returns each score afterwards, or nil for a refused sum.
+local ARGV, tonumber, sub = ARGV, tonumber, string.sub
+local limit, ttl, kind = 2 ^ 53, ARGV[1], ARGV[2]
 local members = {}
-for i = 1, #kinds do members[i] = ARGV[2 * i + 1] end
+for i = 1, #ARGV / 2 - 1 do members[i] = ARGV[2 * i + 1] end
 local writes, size, entries = open(members)
 if not writes then return nil end
 
 local run = bytes(2 ^ 48 - 1 - writes)
-local scores, latest, stale, fresh, fields = {}, {}, {}, {}, {'', writes + 1}
-for i, member in ipairs(members) do
-  local kind, text = kinds:byte(i), ARGV[2 * i + 2]
+local scores, latest, stale, fresh, fields, n = {}, {}, {}, {}, {'', writes + 1}, 0
+for i = 1, #members do
+  local member, score = members[i], ARGV[2 * i + 2]
   local entry = latest[member] or entries[i + 1]
-  local old, new = entry and tonumber(entry:sub(8)), tonumber(text)
-  if old and kind == 97 then -- a
-    -- The sum itself cannot be tested: 2^53 + 1 rounds to 2^53.
-    if new > 0 and old > limit - new or new < 0 and old < -limit - new then
-      new = false
-    else
-      new = old + new
-      text = string.format('%.0f', new)
+  local old = entry and sub(entry, 8)
+  if kind ~= 'set' then
+    local was, new = old and tonumber(old), tonumber(score)
+    if was and kind == 'best' then
+      if new < was then score, new = old, was end
+    elseif was then
+      -- The sum itself cannot be tested: 2^53 + 1 rounds to 2^53.
+      if new > 0 and was > limit - new or new < 0 and was < -limit - new then
+        score, new = old, false
+      else
+        new = was + new
+        score = string.format('%.0f', new)
+      end
     end
-  elseif old and kind == 98 and new < old then -- b
-    new = old
+    scores[i] = new
   end
-  scores[i] = new
-  if new and new ~= old then
-    local stamp = run .. string.char(256 - i)
-    if entry then stale[#stale + 1] = entry:sub(1, 7) .. member end
-    entry = stamp .. text
+  if score ~= old then
+    local place = string.char(256 - i)
+    if entry then stale[#stale + 1] = sub(entry, 1, 7) .. member end
+    entry = run .. place .. score
     latest[member] = entry
-    local n = #fresh
-    fresh[n + 1], fresh[n + 2] = text, stamp .. member
-    fields[n + 3], fields[n + 4] = member, entry
+    fresh[n + 1] = score
+    fresh[n + 2] = run .. place .. member
+    fields[n + 3] = member
+    fields[n + 4] = entry
+    n = n + 2
   end
 end
 
-if #fresh > 0 then
+if n > 0 then
   -- Adding first keeps the key, and so its TTL, when its only member moves.
   redis.call('ZADD', sorted, unpack(fresh))
   if #stale > 0 then redis.call('ZREM', sorted, unpack(stale)) end

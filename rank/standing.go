@@ -42,28 +42,34 @@ func (b Board) view(ctx context.Context, argErr error) (view, error) {
 	return view{t, b.boards.sign}, err
 }
 
-// entry decodes a member of the sorted set, whose rank counts from 0.
-func (v view) entry(stamped string, score float64, rank int64) (Entry, error) {
-	if len(stamped) <= stampLen || score != math.Trunc(score) || math.Abs(score) > float64(MaxScore) {
-		return Entry{}, v.foreign()
-	}
-	return Entry{stamped[stampLen:], v.sign * int64(score), rank + 1}, nil
+// readScored is Batch.Read for a reply that is members with their scores.
+func readScored(b *redisx.Batch, command, key string, args ...any) *redis.ZSliceCmd {
+	cmd := redis.NewZSliceCmd(context.Background(), append([]any{command, key}, args...)...)
+	b.Add(redisx.Read, key, cmd)
+	return cmd
 }
 
-// run decodes members and scores that a script read, from the rank first.
-func (v view) run(reply any, first int64) ([]Entry, error) {
+// scored converts members and scores that came through a script.
+func scored(reply any) []redis.Z {
 	flat, _ := reply.([]any)
-	entries := make([]Entry, len(flat)/2)
-	for i := range entries {
-		stamped, _ := flat[2*i].(string)
+	run := make([]redis.Z, len(flat)/2)
+	for i := range run {
 		text, _ := flat[2*i+1].(string)
-		score, err := strconv.ParseFloat(text, 64)
-		if err == nil {
-			entries[i], err = v.entry(stamped, score, first+int64(i))
+		score, _ := strconv.ParseFloat(text, 64) // Redis wrote it.
+		run[i] = redis.Z{Member: flat[2*i], Score: score}
+	}
+	return run
+}
+
+// entries decodes a run of the sorted set that has the given number of members before it.
+func (v view) entries(run []redis.Z, before int64) ([]Entry, error) {
+	entries := make([]Entry, len(run))
+	for i, z := range run {
+		stamped, _ := z.Member.(string)
+		if len(stamped) <= stampLen || z.Score != math.Trunc(z.Score) || math.Abs(z.Score) > float64(MaxScore) {
+			return nil, v.foreign()
 		}
-		if err != nil {
-			return nil, err
-		}
+		entries[i] = Entry{stamped[stampLen:], v.sign * int64(z.Score), before + int64(i) + 1}
 	}
 	return entries, nil
 }
@@ -105,21 +111,14 @@ type paging struct {
 
 var pages = redisx.Merger[paging, struct{}, []Entry]{
 	Plan: func(b *redisx.Batch, p paging, calls []*redisx.Call[struct{}, []Entry]) func() error {
-		cmd := redis.NewZSliceCmd(context.Background(), "zrevrange", p.sorted, p.first, p.first+p.n-1, "withscores")
-		b.Add(redisx.Read, p.sorted, cmd)
-		return func() (err error) {
-			entries := make([]Entry, len(cmd.Val()))
-			for i, z := range cmd.Val() {
-				stamped, _ := z.Member.(string)
-				if entries[i], err = p.entry(stamped, z.Score, p.first+int64(i)); err != nil {
-					return err
-				}
-			}
+		cmd := readScored(b, "zrevrange", p.sorted, p.first, p.first+p.n-1, "withscores")
+		return func() error {
+			entries, err := p.entries(cmd.Val(), p.first)
 			calls[0].Out = entries
 			for _, call := range calls[1:] {
 				call.Out = slices.Clone(entries)
 			}
-			return nil
+			return err
 		}
 	},
 }
@@ -213,7 +212,7 @@ func (r reaching) standing(member string, rank int64, found any) ([]Entry, error
 	case rank < 0 && found != nil:
 		return nil, r.foreign()
 	case rank >= 0 && r.reach > 0:
-		return r.run(found, max(0, rank-int64(r.reach)))
+		return r.entries(scored(found), max(0, rank-int64(r.reach)))
 	}
 	score, err := r.score(member, found)
 	if err != nil {

@@ -24,6 +24,7 @@
 //	Remove           a script for each direction: HGET, SREM; in a large set, HINCRBY
 //	Has              SMISMEMBER for each level
 //	Count of a set   SCARD, HMGET
-//	Members, Count   HMGET and SMEMBERS for each set; for large sets, more SMEMBERS or SMISMEMBER
+//	Members, Count   EXISTS and one of SMEMBERS, SUNION, SINTER and SDIFF, for a simple query of small sets;
+//	                 otherwise HMGET and SMEMBERS for each set, and for large ones more SMEMBERS or SMISMEMBER
 //	Set.Drop         UNLINK, after Remove's script on the reverse index
 package sets

@@ -63,9 +63,20 @@ const undated stamp = "all"
 
 func stampOf(last period.Day) stamp { return stamp(last.String()) }
 
+// ttl returns the milliseconds that the keys of a period have left, or 0 for ever.
+func (f *Family) ttl(s stamp) int64 {
+	if s == undated {
+		return 0
+	}
+	last, _ := period.ParseDay(string(s)) // stampOf wrote it.
+	return f.keep.TTL(last)
+}
+
 func (f *Family) tree(owner string, d direction, s stamp) tree {
 	return tree(f.space.Entry(owner).Key(string(d), string(s)))
 }
+
+func (t tree) slot() tree { return t[:strings.IndexByte(string(t), '}')] }
 
 func (t tree) head() string { return string(t) + ":n" }
 
@@ -84,8 +95,6 @@ func (t tree) path(place, depth int) []string {
 	}
 	return keys
 }
-
-func (f *Family) layoutKey() string { return f.space.Root().Key("layout") }
 
 // lastDayOf returns the end of the period that key belongs to, if it is dated.
 func lastDayOf(key string) (period.Day, bool) {

@@ -82,7 +82,7 @@ func (l *loader) take(r Record) error {
 	at, known := l.periods[r.Day]
 	if !known {
 		var err error
-		if at, _, err = (source{l.family, r.Set, forward, r.Day, r.Day != 0}).locate(); err != nil {
+		if at, err = (source{l.family, r.Set, forward, r.Day, r.Day != 0}).locate(); err != nil {
 			return err
 		}
 		l.periods[r.Day] = at
@@ -112,10 +112,8 @@ func (l *loader) flush(ctx context.Context) error {
 		return err
 	}
 	w := writer{client: f.client, script: addScript}
-	for _, c := range l.changes {
-		if last, dated := lastDayOf(string(c.tree)); dated {
-			c.ttl = f.keep.TTL(last)
-		}
+	for a, c := range l.changes {
+		c.ttl = f.ttl(a.at)
 		c.depth = depthFor(len(c.members))
 		if err := w.put(ctx, *c); err != nil {
 			return err

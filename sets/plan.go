@@ -3,9 +3,6 @@ package sets
 import (
 	"context"
 	"slices"
-	"strconv"
-
-	"github.com/redis/go-redis/v9"
 
 	"github.com/tallybit/tallybit/redisx"
 )
@@ -17,7 +14,11 @@ type plan struct {
 	root     *term
 	leaves   []*leaf
 	terms    int
+
 	sizeOnly bool // start need not read members
+	started  bool
+	known    bool     // start found the whole result
+	result   []string // if known
 }
 
 // term is a stored set, or an operator on terms.
@@ -92,7 +93,7 @@ func (q Query) operands() ([]Expr, error) {
 }
 
 func (p *plan) leaf(ctx context.Context, s source) (*term, error) {
-	at, _, err := s.ready(ctx)
+	at, err := s.ready(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -105,86 +106,6 @@ func (p *plan) leaf(ctx context.Context, s source) (*term, error) {
 	l := &leaf{family: s.family, tree: s.family.tree(s.owner, s.direction, at), depth: maxDepth}
 	p.leaves = append(p.leaves, l)
 	return &term{leaf: l}, nil
-}
-
-// start reads, in one round trip, each leaf's head and level 0, which is all of
-// a small set, and checks that the layouts are still there. The plans share a client.
-func start(ctx context.Context, plans ...*plan) error {
-	if len(plans) == 0 || plans[0].client == nil {
-		return nil
-	}
-	var (
-		b        redisx.Batch
-		families []*Family
-		then     []func() error
-	)
-	for _, p := range plans {
-		for _, l := range p.leaves {
-			then = append(then, l.start(ctx, &b, p.sizeOnly))
-		}
-		for _, f := range p.families {
-			if !slices.Contains(families, f) {
-				families = append(families, f)
-				then = append(then, f.guard(ctx, &b))
-			}
-		}
-	}
-	if err := exchange(ctx, plans[0].client, &b); err != nil {
-		return err
-	}
-	for _, finish := range then {
-		if err := finish(); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// guard is Layout.Check within the caller's round trip.
-func (f *Family) guard(ctx context.Context, b *redisx.Batch) func() error {
-	id := b.Read("hget", f.layoutKey(), "id")
-	return func() error {
-		if id.Val() == f.layout.ID() {
-			return nil
-		}
-		return f.layout.Check(ctx)
-	}
-}
-
-func (l *leaf) start(ctx context.Context, b *redisx.Batch, sizeOnly bool) func() error {
-	head := redis.NewStringSliceCmd(ctx, "hmget", l.tree.head(), "depth", "count")
-	b.Add(redisx.Read, l.tree.head(), head)
-	if sizeOnly {
-		size := b.Read("scard", string(l.tree))
-		return func() error {
-			l.size, _ = size.Int64()
-			return l.takeHead(head.Val())
-		}
-	}
-	top := readNode(ctx, b, string(l.tree))
-	return func() error {
-		l.window, l.size = top.Val(), int64(len(top.Val()))
-		return l.takeHead(head.Val())
-	}
-}
-
-func (l *leaf) takeHead(fields []string) error {
-	if l.depth = 0; fields[0] == "" && fields[1] == "" {
-		return nil
-	}
-	l.depth, _ = strconv.Atoi(fields[0])
-	below, _ := strconv.ParseInt(fields[1], 10, 64)
-	if l.depth < 1 || l.depth > maxDepth || below < 1 {
-		return redisx.Errorf(redisx.ErrLayout, "%s holds depth %q and count %q, which this package did not write", l.tree.head(), fields[0], fields[1])
-	}
-	l.size += below
-	return nil
-}
-
-func readNode(ctx context.Context, b *redisx.Batch, key string) *redis.StringSliceCmd {
-	cmd := redis.NewStringSliceCmd(ctx, "smembers", key)
-	b.Add(redisx.Read, key, cmd)
-	return cmd
 }
 
 // bound returns the fewest stored sets that are sure to hold all of t's members, and their total size.

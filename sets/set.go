@@ -16,12 +16,12 @@ type source struct {
 	dated     bool // day is set; otherwise a dated family means the present period
 }
 
-// locate returns the period that s means now, and the TTL of its keys.
-func (s source) locate() (at stamp, ttl int64, err error) {
+// locate returns the period that s means now, if it is kept.
+func (s source) locate() (at stamp, err error) {
 	f := s.family
 	switch {
 	case f == nil:
-		return "", 0, errZero
+		return "", errZero
 	case s.direction == forward:
 		err = checkID("set's name", s.owner)
 	case f.reverse:
@@ -30,20 +30,20 @@ func (s source) locate() (at stamp, ttl int64, err error) {
 		err = redisx.Errorf(redisx.ErrInvalid, "family %q has no reverse index; create one with Config.Reverse", f.name)
 	}
 	if err != nil || f.by == Undated && !s.dated {
-		return undated, 0, err
+		return undated, err
 	}
 	if !s.dated {
 		s.day = f.Today()
 	}
 	last, err := f.ends(s.day)
-	return stampOf(last), f.keep.TTL(last), err
+	return stampOf(last), err
 }
 
 // ready is locate under the layout as it is now.
-func (s source) ready(ctx context.Context) (at stamp, ttl int64, err error) {
+func (s source) ready(ctx context.Context) (at stamp, err error) {
 	if s.family != nil {
 		if err := s.family.layout.Recheck(ctx); err != nil {
-			return "", 0, err
+			return "", err
 		}
 	}
 	return s.locate()
@@ -86,7 +86,7 @@ func (s Set) change(ctx context.Context, script *redisx.Script, members []string
 			return err
 		}
 	}
-	at, ttl, err := s.source.ready(ctx)
+	at, err := s.source.ready(ctx)
 	if err != nil {
 		return err
 	}
@@ -96,6 +96,7 @@ func (s Set) change(ctx context.Context, script *redisx.Script, members []string
 	if len(members) > fewMembers {
 		depth = depthFor(len(members))
 	}
+	ttl := f.ttl(at)
 	if err := w.put(ctx, change{f.tree(name, forward, at), ttl, depth, members}); err != nil {
 		return err
 	}
@@ -110,7 +111,7 @@ func (s Set) change(ctx context.Context, script *redisx.Script, members []string
 func (s Set) Drop(ctx context.Context) error { return failed("drop", s.source.owner, s.drop(ctx)) }
 
 func (s Set) drop(ctx context.Context) error {
-	at, _, err := s.source.ready(ctx)
+	at, err := s.source.ready(ctx)
 	if err != nil {
 		return err
 	}

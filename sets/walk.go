@@ -25,12 +25,25 @@ const (
 // set is read too or, if it is far larger, asked about the candidates alone.
 func (p *plan) walk(ctx context.Context) iter.Seq2[[]string, error] {
 	return func(yield func([]string, error) bool) {
-		read, probed, step := p.divide()
+		if p.known {
+			yield(p.result, nil)
+			return
+		}
+		drivers, candidates := p.root.bound()
+		read, probed, step := p.divide(drivers, candidates)
 		deep := len(probed) > 0 || slices.ContainsFunc(read, func(l *leaf) bool { return l.depth > 0 })
-		index := map[string]int{}
-		for from := 0; from < places; from += step {
-			members, err := p.combine(ctx, read, probed, from, from+step, index)
-			if err == nil && deep && from+step == places {
+		index := make(map[string]int, min(candidates, windowSize))
+		next := fetch(ctx, p.client, read, 0, step)
+		for to := step; to <= places; to += step {
+			err := next()
+			if err == nil && to < places {
+				next = fetch(ctx, p.client, read, to, to+step)
+			}
+			var members []string
+			if err == nil {
+				members, err = p.combine(ctx, read, probed, index)
+			}
+			if err == nil && deep && to == places {
 				err = p.stillThere(ctx)
 			}
 			if !yield(members, err) || err != nil {
@@ -41,8 +54,7 @@ func (p *plan) walk(ctx context.Context) iter.Seq2[[]string, error] {
 }
 
 // divide chooses which leaves to read and which to probe, and how many places make a window.
-func (p *plan) divide() (read, probed []*leaf, step int) {
-	drivers, candidates := p.root.bound()
+func (p *plan) divide(drivers []*leaf, candidates int64) (read, probed []*leaf, step int) {
 	if candidates == 0 {
 		return nil, nil, places
 	}
@@ -69,11 +81,8 @@ func (p *plan) divide() (read, probed []*leaf, step int) {
 	return read, probed, step
 }
 
-// combine returns the result among the places from up to to. index is scratch space.
-func (p *plan) combine(ctx context.Context, read, probed []*leaf, from, to int, index map[string]int) ([]string, error) {
-	if err := fetch(ctx, p.client, read, from, to); err != nil {
-		return nil, err
-	}
+// combine returns the result among the leaves' windows, and empties them. index is scratch space.
+func (p *plan) combine(ctx context.Context, read, probed []*leaf, index map[string]int) ([]string, error) {
 	clear(index)
 	var candidates []string
 	for _, drives := range []bool{true, false} {
@@ -109,8 +118,9 @@ func (p *plan) combine(ctx context.Context, read, probed []*leaf, from, to int, 
 	return result, nil
 }
 
-// fetch fills each leaf's window with its members among the places from up to to.
-func fetch(ctx context.Context, c *redisx.Client, leaves []*leaf, from, to int) error {
+// fetch starts to read the places from up to to, so that the server works while
+// the client does. The function that it returns waits, and fills the leaves' windows.
+func fetch(ctx context.Context, c *redisx.Client, leaves []*leaf, from, to int) func() error {
 	type node struct {
 		leaf    *leaf
 		members *redis.StringSliceCmd
@@ -123,29 +133,35 @@ func fetch(ctx context.Context, c *redisx.Client, leaves []*leaf, from, to int) 
 	for _, l := range leaves {
 		for level := 1; level <= l.depth; level++ {
 			for place := from; place < to && place%width(level) == 0; place += width(level) {
-				nodes = append(nodes, node{l, readNode(ctx, &b, l.tree.node(level, place)), width(level) > to-from})
+				nodes = append(nodes, node{l, readStrings(&b, "smembers", l.tree.node(level, place)), width(level) > to-from})
 			}
 		}
 	}
-	if len(nodes) > 0 {
-		if err := c.Bulk(ctx, &b); err != nil {
+	done := make(chan error, 1)
+	if len(nodes) == 0 {
+		done <- ctx.Err()
+	} else {
+		go func() { done <- c.Bulk(ctx, &b) }()
+	}
+	return func() error {
+		if err := <-done; err != nil {
 			return err
 		}
-	}
-	for _, n := range nodes {
-		if l := n.leaf; n.wide {
-			l.later = append(l.later, byPlace(n.members.Val())...)
-			slices.SortFunc(l.later, func(a, b placed) int { return a.place - b.place })
-		} else {
-			l.window = append(l.window, n.members.Val()...)
+		for _, n := range nodes {
+			if l := n.leaf; n.wide {
+				l.later = append(l.later, byPlace(n.members.Val())...)
+				slices.SortFunc(l.later, func(a, b placed) int { return a.place - b.place })
+			} else {
+				l.window = append(l.window, n.members.Val()...)
+			}
 		}
-	}
-	for _, l := range leaves {
-		for ; len(l.later) > 0 && l.later[0].place < to; l.later = l.later[1:] {
-			l.window = append(l.window, l.later[0].member)
+		for _, l := range leaves {
+			for ; len(l.later) > 0 && l.later[0].place < to; l.later = l.later[1:] {
+				l.window = append(l.window, l.later[0].member)
+			}
 		}
+		return nil
 	}
-	return nil
 }
 
 // probe sets each leaf's hits to the candidates that it holds.
@@ -191,7 +207,7 @@ func probe(ctx context.Context, c *redisx.Client, leaves []*leaf, candidates []s
 				asked, rest = append(asked, question{l, rest[:n], cmd}), rest[n:]
 			}
 		}
-		if b.Len() >= 4*MaxTerms {
+		if b.Len() >= (maxDepth+1)*MaxTerms {
 			if err := flush(); err != nil {
 				return err
 			}
@@ -202,16 +218,23 @@ func probe(ctx context.Context, c *redisx.Client, leaves []*leaf, candidates []s
 
 // stillThere fails a long walk during which a set expired or the server was flushed.
 func (p *plan) stillThere(ctx context.Context) error {
-	for _, f := range p.families {
-		if err := f.layout.Check(ctx); err != nil {
-			return err
-		}
+	if err := checkLayouts(ctx, p.families); err != nil {
+		return err
 	}
 	for _, l := range p.leaves {
 		if last, dated := lastDayOf(string(l.tree)); dated {
 			if err := l.family.keep.Check(last); err != nil {
 				return err
 			}
+		}
+	}
+	return nil
+}
+
+func checkLayouts(ctx context.Context, families []*Family) error {
+	for _, f := range families {
+		if err := f.layout.Check(ctx); err != nil {
+			return err
 		}
 	}
 	return nil
