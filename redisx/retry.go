@@ -69,7 +69,7 @@ func (c *Client) settle(j *job) {
 			j.applied = j.applied || cmd.mode != Read
 			continue
 		}
-		cmd.unsure = cmd.unsure || cmd.mode != Read && (result == lost || result == unconfirmed)
+		cmd.unsure = cmd.unsure || cmd.mode != Read && (result == lost || result == unconfirmed || cmd.brokeOff())
 		if c.mayRetry(j, cmd, result) {
 			again = append(again, cmd)
 			pause = pause || result != noScript
@@ -146,10 +146,15 @@ func (c *Client) reloadMap() {
 	}
 }
 
+// brokeOff reports whether a script met a key of the wrong type. What it had written by then stays.
+func (cmd *command) brokeOff() bool {
+	return cmd.script != nil && strings.Contains(cmd.Err().Error(), "WRONGTYPE")
+}
+
 // describe returns the command's error with the keys that may have caused it.
 func (cmd *command) describe() error {
 	keys := []any{cmd.key}
-	if args := cmd.Args(); cmd.script != nil && strings.Contains(cmd.Err().Error(), "WRONGTYPE") {
+	if args := cmd.Args(); cmd.brokeOff() {
 		n, _ := args[2].(int)
 		keys = args[3 : 3+n]
 	} else if cmd.Name() == "bitop" {

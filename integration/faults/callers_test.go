@@ -65,7 +65,7 @@ func TestHooksSeeEveryCommand(t *testing.T) {
 	for _, span := range spans.Ended() {
 		commands, relevant := int64(1), false
 		for _, a := range span.Attributes() {
-			relevant = relevant || strings.Contains(a.Value.Emit(), ours)
+			relevant = relevant || strings.Contains(a.Value.AsString(), ours)
 			if a.Key == "db.redis.num_cmd" {
 				commands = a.Value.AsInt64()
 			}

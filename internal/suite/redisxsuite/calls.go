@@ -184,7 +184,7 @@ func wrongTypeNamesTheKey(t *testing.T, e *suite.Env) {
 	root := space(t, e.Client, "s").Root()
 	suite.OK(t, e.Admin.Set(t.Context(), root.Key("text"), "x", 0).Err())
 	err := e.Client.Run(t.Context(), storeAll, []string{root.Key("fine"), root.Key("text")}, "a", "b").Err()
-	suite.Fails(t, err, "WRONGTYPE", root.Key("text"))
+	suite.Is(t, err, redisx.ErrUnknownOutcome, "WRONGTYPE", root.Key("text"))
 }
 
 func nativeProbe(t *testing.T, e *suite.Env) {
