@@ -2,6 +2,7 @@ package uv
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/tallybit/tallybit/period"
@@ -29,38 +30,25 @@ type Stats struct {
 // whole site if no page is given.
 func (c *Counter) Count(ctx context.Context, span period.Span, pages ...string) (_ Stats, err error) {
 	defer c.explain(&err, "count")
-	sel, err := c.choose(pages...)
+	targets, err := c.choose(pages...)
 	if err != nil {
 		return Stats{}, err
 	}
-	return c.countOne(ctx, span, sel)
+	return c.count(ctx, span, targets)
 }
 
 // Other returns the traffic over span of the pages that came after Config.MaxPages was reached.
 func (c *Counter) Other(ctx context.Context, span period.Span) (_ Stats, err error) {
 	defer c.explain(&err, "count other")
-	return c.countOne(ctx, span, c.everywhere(otherLabel))
+	return c.count(ctx, span, c.everywhere(otherLabel))
 }
 
-func (c *Counter) countOne(ctx context.Context, span period.Span, sel selection) (Stats, error) {
-	stats, err := c.countEach(ctx, []period.Span{span}, sel)
+func (c *Counter) count(ctx context.Context, span period.Span, targets []target) (Stats, error) {
+	stats, err := c.report(ctx, span, func(r *reader) { r.result(span, targets) })
 	if err != nil {
 		return Stats{}, err
 	}
 	return stats[0], nil
-}
-
-func (c *Counter) countEach(ctx context.Context, spans []period.Span, sel selection) ([]Stats, error) {
-	return c.report(ctx, func(r *reader) error {
-		for _, span := range spans {
-			buckets, err := c.cover(span)
-			if err != nil {
-				return err
-			}
-			r.result(buckets, sel)
-		}
-		return nil
-	})
 }
 
 // Point is the traffic of one day, week or month.
@@ -77,24 +65,21 @@ func (c *Counter) Series(ctx context.Context, span period.Span, by period.Grain,
 	if !by.Valid() {
 		return nil, redisx.Errorf(redisx.ErrInvalid, "%v is not Daily, Weekly or Monthly", by)
 	}
-	if err := redisx.CheckSpan(span); err != nil {
-		return nil, err
-	}
-	sel, err := c.choose(pages...)
+	targets, err := c.choose(pages...)
 	if err != nil {
 		return nil, err
 	}
-	spans := span.Periods(by)
-	points := make([]Point, len(spans))
-	for i, p := range spans {
-		points[i].Period, spans[i] = p, p.Intersect(span)
-	}
-	stats, err := c.countEach(ctx, spans, sel)
+	stats, err := c.report(ctx, span, func(r *reader) {
+		for _, p := range span.Periods(by) {
+			r.result(p.Intersect(span), targets)
+		}
+	})
 	if err != nil {
 		return nil, err
 	}
-	for i := range points {
-		points[i].Stats = stats[i]
+	points := make([]Point, len(stats))
+	for i, p := range span.Periods(by) {
+		points[i] = Point{p, stats[i]}
 	}
 	return points, nil
 }
@@ -109,32 +94,28 @@ type Hour struct {
 // day with a clock change has 23 or 25. It needs Config.Hours.
 func (c *Counter) Hours(ctx context.Context, span period.Span, pages ...string) (_ []Hour, err error) {
 	defer c.explain(&err, "hours")
-	if err := redisx.CheckSpan(span); err != nil {
-		return nil, err
-	}
 	switch {
 	case !c.hours:
 		return nil, redisx.Errorf(redisx.ErrInvalid, "the counter was created without Config.Hours")
 	case span.Len() > maxHourlyDays:
 		return nil, redisx.Errorf(redisx.ErrInvalid, "span %v has %d days; ask for at most %d at a time", span, span.Len(), maxHourlyDays)
 	}
-	sel, err := c.choose(pages...)
+	targets, err := c.choose(pages...)
 	if err != nil {
 		return nil, err
 	}
 	var hours []Hour
-	stats, err := c.report(ctx, func(r *reader) error {
-		if err := c.keep.Check(span.First); err != nil {
-			return err
-		}
-		hours = nil
+	stats, err := c.report(ctx, span, func(r *reader) {
 		for day := range span.Days() {
+			stored := slices.DeleteFunc(slices.Clone(targets), func(t target) bool { return len(r.calendar.daysOf(t, day.Span())) == 0 })
 			for i, start := range c.hoursOf(day) {
 				hours = append(hours, Hour{Start: start})
-				r.result([]bucket{hourBucket(day, i)}, sel)
+				for _, t := range stored {
+					r.bucket(t, hourBucket(day, i))
+				}
+				r.endResult()
 			}
 		}
-		return nil
 	})
 	if err != nil {
 		return nil, err

@@ -82,18 +82,20 @@ type hit struct {
 	mark  mark
 }
 
-var hitMerger = redisx.Merger[hitGroup, hit, struct{}]{Writes: true, OneCommand: true, Max: 128, Plan: planHits}
+// Max keeps a script near a millisecond, and every count in a byte.
+var hitMerger = redisx.Merger[hitGroup, hit, struct{}]{Writes: true, OneCommand: true, Max: 200, Plan: planHits}
 
 // planHits makes the one call of hit.lua, in which each page appears once.
 func planHits(batch *redisx.Batch, g hitGroup, calls []*redisx.Call[hit, struct{}]) func() error {
-	c, buckets := g.counter, g.counter.bucketsOf(g.stamp)
+	c, buckets, month := g.counter, g.counter.bucketsAt(g.stamp), monthOf(g.day)
 	// Where one script may touch every shard, the site keeps to the first: one sketch to store and read, not many.
 	home := 0
 	if c.client.Slotted() {
 		home = calls[0].In.shard
 	}
-	keys := append(make([]string, 0, 2+len(buckets)*(3+2*len(calls))), c.daysKey(home))
+	keys := append(make([]string, 0, 8+3*len(calls)), c.daysKey(home))
 	tables := func(shard int) {
+		keys = append(keys, c.sealKey(shard, month))
 		for _, b := range buckets {
 			keys = append(keys, c.tableKey(shard, b))
 		}
@@ -110,15 +112,36 @@ func planHits(batch *redisx.Batch, g hitGroup, calls []*redisx.Call[hit, struct{
 	if g.online {
 		keys, onlineTTL = append(keys, c.onlineKey(home, g.tick)), c.onlineTTL(g.tick)
 	}
-	args := append(make([]any, 0, 8+4*len(calls)), c.layout.Get(maxPagesField), int(g.day), onlineTTL, len(buckets), len(calls))
-	for _, b := range buckets {
-		args = append(args, c.keep.TTL(b.last))
-	}
 
+	hits := byPage(calls)
+	args := append(make([]any, 0, 7+2*len(hits)), c.layout.Get(maxPagesField), int(g.day), c.keep.TTL(g.day), onlineTTL, len(buckets), len(hits), nil)
+	shapeAt, shape := len(args)-1, make([]byte, 0, 2*len(hits))
+	for _, h := range hits {
+		args = append(args, h.mark.element())
+	}
+	for len(hits) > 0 && hits[0].page != "" {
+		shard, pages := hits[0].shard, len(shape)
+		tables(shard)
+		for shape = append(shape, 0); len(hits) > 0 && hits[0].shard == shard; shape[pages]++ {
+			n, label := 1, pageMark+hits[0].page
+			for n < len(hits) && hits[n].page == hits[0].page {
+				n++
+			}
+			sketches(shard, label)
+			args, shape, hits = append(args, label), append(shape, byte(n)), hits[n:]
+		}
+	}
+	args[shapeAt] = shape
+	batch.Run(hitScript[c.native], keys, args...)
+	return nil
+}
+
+// byPage returns the hits by shard and page, and last those that have no page.
+func byPage(calls []*redisx.Call[hit, struct{}]) []hit {
 	hits := make([]hit, len(calls))
 	for i, call := range calls {
 		if hits[i] = call.In; call.In.page == "" {
-			hits[i].shard = maxShards // Sorts last.
+			hits[i].shard = maxShards
 		}
 	}
 	slices.SortFunc(hits, func(a, b hit) int {
@@ -127,23 +150,5 @@ func planHits(batch *redisx.Batch, g hitGroup, calls []*redisx.Call[hit, struct{
 		}
 		return strings.Compare(a.page, b.page)
 	})
-	for _, h := range hits {
-		args = append(args, h.mark.element())
-	}
-	for len(hits) > 0 && hits[0].page != "" {
-		shard, count, pages := hits[0].shard, len(args), 0
-		tables(shard)
-		args = append(args, nil)
-		for ; len(hits) > 0 && hits[0].shard == shard; pages++ {
-			n, label := 1, pageMark+hits[0].page
-			for n < len(hits) && hits[n].page == hits[0].page {
-				n++
-			}
-			sketches(shard, label)
-			args, hits = append(args, label, n), hits[n:]
-		}
-		args[count] = pages
-	}
-	batch.Run(hitScript[c.native], keys, args...)
-	return nil
+	return hits
 }

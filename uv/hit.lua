@@ -1,43 +1,45 @@
--- Counts a group of hits in each of their buckets: day, month and perhaps hour.
--- "Tables" and "sketches" are one key for each bucket, in that order.
--- KEYS  the list of days; the site's tables; its sketches; the sketches of "other";
+-- Counts a group of hits in their day and perhaps their hour.
+-- "Tables" and "sketches" are one key for each of those buckets, the day's first.
+-- KEYS  the days; the site's seal, tables and sketches; the sketches of "other";
 --       the online sketch, if it has a ttl;
---       then for each shard its tables, and for each of its pages the sketches
--- ARGV  cap, day, online ttl, buckets, hits; a ttl for each bucket; an element for each hit;
---       then for each shard the number of pages, and for each page its label and hits.
---       The pages take the elements in order; those left over are the site's alone.
-local cap, buckets, hits = tonumber(ARGV[1]), tonumber(ARGV[4]), tonumber(ARGV[5])
-local first = 6 + buckets
-local last = first + hits - 1
-local k, a, element = 2 + 3 * buckets, last + 1, first
+--       then for each shard its seal and tables, and for each of its pages the sketches
+-- ARGV  cap, day, ttl, online ttl, buckets, hits, shape; an element for each hit; the pages' labels
+-- The shape has a byte for each shard, its number of pages, and then one for each
+-- page, its hits. Pages take the elements in order; any left are the site's alone.
+local cap, ttl, buckets, hits, shape = tonumber(ARGV[1]), ARGV[3], tonumber(ARGV[5]), tonumber(ARGV[6]), ARGV[7]
+local element, last, k = 8, 7 + hits, 3 + 3 * buckets
 
 for b = 1, buckets do
-  add(KEYS[1 + buckets + b], ARGV[5 + b], first, last)
-  if call('HINCRBY', KEYS[1 + b], 'site', ARGV[5]) == hits and b == 1 then list(KEYS[1], ARGV[2], ARGV[7]) end
-  expire(KEYS[1 + b], ARGV[5 + b])
+  add(KEYS[2 + buckets + b], ttl, element, last)
+  if call('HINCRBY', KEYS[2 + b], 'site', ARGV[6]) == hits then list(KEYS[1], ARGV[2], ttl) end
+  expire(KEYS[2 + b], ttl)
 end
-if ARGV[3] ~= '0' then
-  add(KEYS[k], ARGV[3], first, last)
+if ARGV[4] ~= '0' then
+  add(KEYS[k], ARGV[4], element, last)
   k = k + 1
 end
 
-while ARGV[a] do
-  local tables, pages = k, tonumber(ARGV[a])
-  k, a = k + buckets, a + 1
-  for _ = 1, pages do
-    local label, views, sketches = ARGV[a], ARGV[a + 1], k
-    local n = views == '1' and 1 or tonumber(views)
-    if call('HINCRBY', KEYS[tables], label, views) == n and admit(1, cap, tables, tables + buckets - 1) == 0 then
-      call('HDEL', KEYS[tables], label)
-      label, sketches = 'other', 2 + 2 * buckets
-      call('HINCRBY', KEYS[tables], label, views)
+local seals, byte, s, a = {KEYS[2]}, string.byte, 1, last + 1
+while s <= #shape do
+  local day, hour, pages = KEYS[k + 1], buckets == 2 and KEYS[k + 2], byte(shape, s)
+  seals[#seals + 1], k = KEYS[k], k + 1 + buckets
+  for p = 1, pages do
+    local label, n, sketches = ARGV[a], byte(shape, s + p), k
+    local views = n == 1 and '1' or n -- Turning a number into text is slow.
+    if call('HINCRBY', day, label, views) == n and admit(1, cap, day, hour) == 0 then
+      call('HDEL', day, label)
+      label, sketches = 'other', 3 + 2 * buckets
+      call('HINCRBY', day, label, views)
     end
-    for b = 0, buckets - 1 do
-      if b > 0 then call('HINCRBY', KEYS[tables + b], label, views) end
-      add(KEYS[sketches + b], ARGV[6 + b], element, element + n - 1)
+    add(KEYS[sketches], ttl, element, element + n - 1)
+    if hour then
+      call('HINCRBY', hour, label, views)
+      add(KEYS[sketches + 1], ttl, element, element + n - 1)
     end
-    k, a, element = k + buckets, a + 2, element + n
+    k, a, element = k + buckets, a + 1, element + n
   end
-  for b = 0, buckets - 1 do expire(KEYS[tables + b], ARGV[6 + b]) end
+  expire(day, ttl)
+  if hour then expire(hour, ttl) end
+  s = s + 1 + pages
 end
-return hits
+return call('UNLINK', unpack(seals))

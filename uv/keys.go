@@ -22,7 +22,9 @@ import (
 const (
 	siteLabel     = "site"
 	otherLabel    = "other"
+	rankingLabel  = "pages"
 	pageMark      = "="
+	hourMark      = "h"
 	reopenedField = "reopened"
 )
 
@@ -40,34 +42,38 @@ func (c *Counter) loadsKey(shard int, day bucket) string {
 	return c.shards[shard].Key(day.name, "loads")
 }
 
-// daysKey lists the days that have data. Each is in the list of at least one shard.
+// daysKey is a shard's part of the calendar.
 func (c *Counter) daysKey(shard int) string { return c.shards[shard].Key("days") }
 
 func (c *Counter) onlineKey(shard int, tick int64) string {
 	return c.shards[shard].Key("online", strconv.FormatInt(tick, 10))
 }
 
-// splitField is set in the layout for a month that lost some of its days to
-// DropSpan. A sketch cannot forget, so that month is read day by day.
-func splitField(month bucket) string { return "split-" + month.name }
+// sealKey is the random value that a month's rollups must start with; see rollup.go.
+func (c *Counter) sealKey(shard int, m month) string { return c.shards[shard].Key(string(m)) }
 
-// bucket is an hour, a day or a month that has keys of its own.
+// rollupKey holds a month's figures for a label, or for rankingLabel its pages' views.
+func (c *Counter) rollupKey(shard int, m month, label string) string {
+	return c.shards[shard].Key(string(m), label)
+}
+
+// month is a name like 2025-01.
+type month string
+
+func monthOf(d period.Day) month { return month(period.Monthly.Label(d)) }
+
+// bucket is a day, or an hour of it.
 type bucket struct {
-	name    string
-	last    period.Day // its keys expire keep-days after this day
-	monthly bool
+	name string
+	day  period.Day
 }
 
-func dayBucket(d period.Day) bucket { return bucket{name: d.String(), last: d} }
-
-func monthBucket(d period.Day) bucket {
-	return bucket{name: period.Monthly.Label(d), last: d.Month().Last, monthly: true}
-}
+func dayBucket(d period.Day) bucket { return bucket{d.String(), d} }
 
 // hourBucket counts hours from the day's start, not by the clock on the wall,
 // which may show an hour twice.
 func hourBucket(d period.Day, hour int) bucket {
-	return bucket{name: fmt.Sprintf("%vh%02d", d, hour), last: d}
+	return bucket{fmt.Sprintf("%v%s%02d", d, hourMark, hour), d}
 }
 
 // hoursOf returns the start of each hour of d.
@@ -98,10 +104,21 @@ func (c *Counter) stampOf(t time.Time) stamp {
 	return s
 }
 
-// bucketsOf returns what a visit counts in: its day, its month and perhaps its hour.
-func (c *Counter) bucketsOf(s stamp) []bucket {
+// bucketsAt returns what a visit counts in: its day, and perhaps its hour.
+func (c *Counter) bucketsAt(s stamp) []bucket {
 	if c.hours {
-		return []bucket{dayBucket(s.day), monthBucket(s.day), hourBucket(s.day, s.hour)}
+		return []bucket{dayBucket(s.day), hourBucket(s.day, s.hour)}
 	}
-	return []bucket{dayBucket(s.day), monthBucket(s.day)}
+	return []bucket{dayBucket(s.day)}
+}
+
+// bucketsOn returns a day and all its hours that are kept.
+func (c *Counter) bucketsOn(d period.Day) []bucket {
+	all := []bucket{dayBucket(d)}
+	if c.hours {
+		for hour := range c.hoursOf(d) {
+			all = append(all, hourBucket(d, hour))
+		}
+	}
+	return all
 }

@@ -1,10 +1,10 @@
 -- Adds elements to sketches of one bucket.
--- KEYS  the sketches
--- ARGV  the ttl, then for each key the number of its elements, and the elements
+-- KEYS  the seal, then the sketches
+-- ARGV  the ttl, then for each sketch the number of its elements, and the elements
 local a = 2
-for _, key in ipairs(KEYS) do
+for k = 2, #KEYS do
   local n = tonumber(ARGV[a])
-  add(key, ARGV[1], a + 1, a + n)
+  add(KEYS[k], ARGV[1], a + 1, a + n)
   a = a + n + 1
 end
-return #KEYS
+return call('UNLINK', KEYS[1])

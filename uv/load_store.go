@@ -6,13 +6,11 @@ import (
 	"crypto/sha256"
 	"encoding/base64"
 	"encoding/binary"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
-
-	"github.com/redis/go-redis/v9"
 
 	"github.com/tallybit/tallybit/redisx"
 )
@@ -24,38 +22,6 @@ const (
 	addElements = 400
 	sendScripts = 32
 )
-
-// sender sends a long run of scripts in several round trips. It stops at the first error.
-type sender struct {
-	client *redisx.Client
-	ctx    context.Context
-	batch  redisx.Batch
-	steps  []func() error
-	err    error
-}
-
-// run queues a script, and the function, which may be nil, that takes its reply.
-func (s *sender) run(script *redisx.Script, keys []string, args []any, then func(*redis.Cmd) error) {
-	cmd := s.batch.Run(script, keys, args...)
-	if then != nil {
-		s.steps = append(s.steps, func() error { return then(cmd) })
-	}
-	if s.batch.Len() == sendScripts {
-		_ = s.flush() // The error stays in s.err.
-	}
-}
-
-func (s *sender) flush() error {
-	batch, steps := s.batch, s.steps
-	s.batch, s.steps = redisx.Batch{}, nil
-	if s.err == nil {
-		s.err = s.client.Bulk(s.ctx, &batch)
-	}
-	for i := 0; i < len(steps) && s.err == nil; i++ {
-		s.err = steps[i]()
-	}
-	return s.err
-}
 
 // place is where sketches share a slot and a TTL, and so a script.
 type place struct {
@@ -73,29 +39,40 @@ func (v visitors) add(shard int, buckets []bucket, label string, marks []mark) {
 			labels = map[string][]mark{}
 			v[place{shard, b}] = labels
 		}
-		labels[label] = append(labels[label], marks...)
+		if have := labels[label]; have != nil {
+			labels[label] = append(have, marks...)
+		} else {
+			labels[label] = slices.Clip(marks) // Shared until it grows: winners leaves its own result as it is.
+		}
 	}
 }
 
-// store sends the chunk and starts the next. Views go first, because they
-// settle which pages are past the cap. Sketches are safe to send twice.
+// store sends the chunk and starts the next. The site's views go first, because
+// they enter the day in the calendar, through which all its keys are found. The
+// pages' views come before the sketches, because they settle what is past the cap.
 func (l *loader) store(ctx context.Context) error {
 	if err := l.layout.Check(ctx); err != nil {
 		return err
 	}
-	s, seen := &sender{client: l.client, ctx: ctx}, visitors{}
+	tallies := slices.DeleteFunc(slices.Collect(maps.Values(l.tallies)), func(t *tally) bool { return t.err != nil })
+	slices.SortFunc(tallies, func(a, b *tally) int { return cmp.Or(cmp.Compare(a.day, b.day), cmp.Compare(a.hour, b.hour)) })
+	s, seen := &pipe{client: l.client, ctx: ctx, limit: sendScripts}, visitors{}
 	var stored int64
-	for _, t := range slices.SortedFunc(maps.Values(l.tallies), func(a, b *tally) int {
-		return cmp.Or(cmp.Compare(a.day, b.day), cmp.Compare(a.hour, b.hour))
-	}) {
-		if t.err == nil && s.err == nil {
-			stored += l.sendViews(s, t, seen)
-		}
+	for _, t := range tallies {
+		site := l.sumUp(t)
+		stored += site.views
+		l.sendPiece(s, t.stamp, 0, siteLabel, []*cell{site}, seen)
 	}
-	l.chunk = chunk{start: l.position, tallies: map[stamp]*tally{}}
 	if err := s.flush(); err != nil {
 		return err
 	}
+	for _, t := range tallies {
+		l.sendPages(s, t, seen)
+	}
+	if err := s.flush(); err != nil {
+		return err
+	}
+	l.chunk = chunk{start: l.position, tallies: map[stamp]*tally{}}
 	if err := l.sendVisitors(s, seen); err != nil {
 		return err
 	}
@@ -103,25 +80,28 @@ func (l *loader) store(ctx context.Context) error {
 	return nil
 }
 
-// sendViews sends a tally's pieces, and returns its number of visits.
-func (l *loader) sendViews(s *sender, t *tally, seen visitors) int64 {
-	site, byShard := &cell{label: siteLabel}, make([][]*cell, len(l.shards))
+// sumUp reduces each cell's marks to the winners, and returns the site's cell.
+func (l *loader) sumUp(t *tally) *cell {
+	site := &cell{label: siteLabel}
 	var union sketch
-	for page, c := range t.cells {
+	for _, c := range t.cells {
 		c.marks = l.scratch.winners(c.marks)
 		site.views += c.views
 		for _, m := range c.marks {
-			if m.rank() > union[m.register()] {
-				union.add(m)
-				site.marks = append(site.marks, m)
-			}
-		}
-		if page != "" {
-			byShard[l.shardOf(page)] = append(byShard[l.shardOf(page)], c)
+			union.add(m)
 		}
 	}
-	site.marks = l.scratch.winners(site.marks)
-	byShard[0] = append(byShard[0], site)
+	site.marks = union.marks()
+	return site
+}
+
+func (l *loader) sendPages(s *pipe, t *tally, seen visitors) {
+	byShard := make([][]*cell, len(l.shards))
+	for page, c := range t.cells {
+		if shard := l.shardOf(page); page != "" {
+			byShard[shard] = append(byShard[shard], c)
+		}
+	}
 	for shard, cells := range byShard {
 		// The most viewed pages get in first, should there be too many.
 		slices.SortFunc(cells, func(a, b *cell) int {
@@ -131,35 +111,32 @@ func (l *loader) sendViews(s *sender, t *tally, seen visitors) int64 {
 			return strings.Compare(a.label, b.label)
 		})
 		for i := 0; i < len(cells); i += pieceLabels {
-			receipt := fmt.Sprintf("%s.%d.%d.%d", l.id, l.start, t.hour, i)
-			l.sendPiece(s, t.stamp, shard, receipt, cells[i:min(i+pieceLabels, len(cells))], seen)
+			l.sendPiece(s, t.stamp, shard, strconv.Itoa(i), cells[i:min(i+pieceLabels, len(cells))], seen)
 		}
 	}
-	return site.views
 }
 
-var errUsedID = errors.New("this id was used for other visits; give each input an id of its own")
-
-func (l *loader) sendPiece(s *sender, at stamp, shard int, receipt string, cells []*cell, seen visitors) {
-	buckets := l.bucketsOf(at)
-	keys := []string{l.loadsKey(shard, buckets[0]), l.daysKey(shard)}
-	args := append(make([]any, 0, 7+2*len(cells)), l.layout.Get(maxPagesField), int(at.day), receipt, digest(cells))
+func (l *loader) sendPiece(s *pipe, at stamp, shard int, piece string, cells []*cell, seen visitors) {
+	buckets, receipt := l.bucketsAt(at), fmt.Sprintf("%s.%d.%d.%s", l.id, l.start, at.hour, piece)
+	keys := []string{l.loadsKey(shard, buckets[0]), l.daysKey(shard), l.sealKey(shard, monthOf(at.day))}
 	for _, b := range buckets {
-		keys, args = append(keys, l.tableKey(shard, b)), append(args, l.keep.TTL(b.last))
+		keys = append(keys, l.tableKey(shard, b))
 	}
+	args := append(make([]any, 0, 5+2*len(cells)), l.layout.Get(maxPagesField), int(at.day), l.keep.TTL(at.day), receipt, digest(cells))
 	for _, c := range cells {
 		args = append(args, c.label)
 	}
 	for _, c := range cells {
 		args = append(args, c.views)
 	}
-	s.run(loadViewsScript, keys, args, func(cmd *redis.Cmd) error {
+	cmd := s.batch.Run(loadViewsScript, keys, args...)
+	s.then(func() error {
 		fates, err := cmd.Text()
 		if err != nil {
 			return err
 		}
 		if fates == "!" {
-			return redisx.Errorf(redisx.ErrInvalid, "on %v: %w", at.day, errUsedID)
+			return redisx.Errorf(redisx.ErrInvalid, "the id was used for other visits on %v; give each input an id of its own, or drop the span first", at.day)
 		}
 		for i, c := range cells {
 			switch fates[i] {
@@ -198,15 +175,15 @@ type upload struct {
 
 // sendVisitors stores each sketch whole where its key is free, which costs the
 // server next to nothing. To the others it adds each register's winner.
-func (l *loader) sendVisitors(s *sender, seen visitors) error {
+func (l *loader) sendVisitors(s *pipe, seen visitors) error {
 	taken := map[place][]upload{}
 	for p, labels := range seen {
 		var (
 			uploads []upload
-			keys    []string
 			size    int
 		)
-		args, left := []any{l.keep.TTL(p.last)}, len(labels)
+		seal := l.sealKey(p.shard, monthOf(p.day))
+		keys, args, left := []string{seal}, []any{l.keep.TTL(p.day)}, len(labels)
 		for label, marks := range labels {
 			u := upload{l.sketchKey(p.shard, p.bucket, label), l.scratch.winners(marks)}
 			value := encode(u.marks, l.native)
@@ -214,15 +191,15 @@ func (l *loader) sendVisitors(s *sender, seen visitors) error {
 			if size, left = size+len(value)+len(u.key), left-1; left > 0 && len(keys) < createKeys && size < createBytes {
 				continue
 			}
-			sent := uploads
-			s.run(loadCreateScript, keys, args, func(cmd *redis.Cmd) error {
+			sent, cmd := uploads, s.batch.Run(loadCreateScript, keys, args...)
+			s.then(func() error {
 				positions, err := cmd.Int64Slice()
 				for _, i := range positions {
 					taken[p] = append(taken[p], sent[i])
 				}
 				return err
 			})
-			uploads, keys, args, size = nil, nil, args[:1], 0
+			uploads, keys, args, size = nil, keys[:1], args[:1], 0
 		}
 		if delete(seen, p); s.err != nil {
 			break
@@ -237,10 +214,9 @@ func (l *loader) sendVisitors(s *sender, seen visitors) error {
 	return s.flush()
 }
 
-func (l *loader) addVisitors(s *sender, p place, uploads []upload) {
+func (l *loader) addVisitors(s *pipe, p place, uploads []upload) {
 	for len(uploads) > 0 && s.err == nil {
-		var keys []string
-		args := []any{l.keep.TTL(p.last)}
+		keys, args := []string{l.sealKey(p.shard, monthOf(p.day))}, []any{l.keep.TTL(p.day)}
 		for len(uploads) > 0 && len(args) < addElements {
 			u := &uploads[0]
 			n := min(len(u.marks), addElements-len(args))
@@ -252,6 +228,7 @@ func (l *loader) addVisitors(s *sender, p place, uploads []upload) {
 				uploads = uploads[1:]
 			}
 		}
-		s.run(loadAddScript[l.native], keys, args, nil)
+		s.batch.Run(loadAddScript[l.native], keys, args...)
+		s.then(nil)
 	}
 }

@@ -1,16 +1,15 @@
--- Adds one piece of a load to a shard's tables, unless it has a receipt.
--- KEYS  the receipts, the list of days, then a table for each bucket, the day's first
--- ARGV  cap, day, the receipt's name, the piece's digest; a ttl for each bucket;
---       the labels; their views
+-- Adds one piece of a load to a shard's tables, unless it has a receipt. A piece
+-- is either pages or the site.
+-- KEYS  the receipts, the days, the seal, the day's table, and perhaps the hour's
+-- ARGV  cap, day, ttl, the receipt's name, the piece's digest; the labels; their views
 -- Returns a letter for each label: k if it is kept, o if it went to "other", and
 -- d if it has been dropped since. Returns ! if the receipt has another digest.
-local buckets, digest = #KEYS - 2, ARGV[4]
-local before = 4 + buckets
-local n = (#ARGV - before) / 2
-local had = call('HMGET', KEYS[3], unpack(ARGV, before + 1, before + n))
-local fates = {}
+local ttl, digest, n = ARGV[3], ARGV[5], (#ARGV - 5) / 2
+local stored, fates = {}, {}
+for k = 4, #KEYS do stored[k] = call('HMGET', KEYS[k], unpack(ARGV, 6, 5 + n)) end
+local had = stored[4]
 
-local receipt = call('HGET', KEYS[1], ARGV[3])
+local receipt = call('HGET', KEYS[1], ARGV[4])
 if receipt then
   if string.sub(receipt, 1, #digest) ~= digest then return '!' end
   for i = 1, n do
@@ -19,37 +18,37 @@ if receipt then
   return table.concat(fates)
 end
 
--- A wrong-typed key must stop the script before it has counted anything.
-local stored = {had}
-for b = 2, buckets do stored[b] = call('HMGET', KEYS[2 + b], unpack(ARGV, before + 1, before + n)) end
-list(KEYS[2], ARGV[2], ARGV[6])
-
-local new, other = 0, 0
+local room, other = 0, 0
 for i = 1, n do
-  if not had[i] and ARGV[before + i] ~= 'site' then new = new + 1 end
+  if not had[i] then room = room + 1 end
 end
-local room = admit(new, tonumber(ARGV[1]), 3, #KEYS)
+if ARGV[6] == 'site' then
+  list(KEYS[2], ARGV[2], ttl)
+else
+  room = admit(room, tonumber(ARGV[1]), KEYS[4], KEYS[5])
+end
 for i = 1, n do
   fates[i] = 'k'
-  if not had[i] and ARGV[before + i] ~= 'site' then
+  if not had[i] then
     room = room - 1
-    if room < 0 then fates[i], other = 'o', other + ARGV[before + n + i] end
+    if room < 0 then fates[i], other = 'o', other + ARGV[5 + n + i] end
   end
 end
 
-for b = 1, buckets do
+for k = 4, #KEYS do
   local fields, f = {}, 0
   for i = 1, n do
     if fates[i] == 'k' then
-      local old, views = stored[b][i], ARGV[before + n + i]
-      fields[f + 1], fields[f + 2], f = ARGV[before + i], old and old + views or views, f + 2
+      local old, views = stored[k][i], ARGV[5 + n + i]
+      fields[f + 1], fields[f + 2], f = ARGV[5 + i], old and string.format('%d', old + views) or views, f + 2
     end
   end
-  if f > 0 then call('HSET', KEYS[2 + b], unpack(fields)) end
-  if other > 0 then call('HINCRBY', KEYS[2 + b], 'other', other) end
-  expire(KEYS[2 + b], ARGV[4 + b])
+  if f > 0 then call('HSET', KEYS[k], unpack(fields)) end
+  if other > 0 then call('HINCRBY', KEYS[k], 'other', string.format('%d', other)) end
+  expire(KEYS[k], ttl)
 end
 fates = table.concat(fates)
-call('HSET', KEYS[1], ARGV[3], other > 0 and digest .. fates or digest)
-expire(KEYS[1], ARGV[5])
+call('HSET', KEYS[1], ARGV[4], other > 0 and digest .. fates or digest)
+expire(KEYS[1], ttl)
+call('UNLINK', KEYS[3])
 return fates

@@ -29,7 +29,7 @@ func (c *Counter) Online(ctx context.Context) (visitors int64, err error) {
 	if c.online == 0 {
 		return 0, redisx.Errorf(redisx.ErrInvalid, "the counter was created without Config.Online")
 	}
-	stats, err := c.report(ctx, func(r *reader) error {
+	stats, err := c.report(ctx, c.keep.Today().Span(), func(r *reader) {
 		now, _ := c.onlineTick(c.client.Now())
 		for shard := range c.shards {
 			for tick := now - onlineTicks; tick <= now; tick++ {
@@ -37,7 +37,6 @@ func (c *Counter) Online(ctx context.Context) (visitors int64, err error) {
 			}
 		}
 		r.endResult()
-		return nil
 	})
 	if err != nil {
 		return 0, err

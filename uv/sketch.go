@@ -139,6 +139,17 @@ func standardError(visitors int64) float64 {
 	return max(0.5, float64(visitors)*1.04/math.Sqrt(registers))
 }
 
+// marks returns the registers that are not empty, in order.
+func (s *sketch) marks() []mark {
+	var marks []mark
+	for register, rank := range s {
+		if rank > 0 {
+			marks = append(marks, newMark(register, rank))
+		}
+	}
+	return marks
+}
+
 // winners reduces marks, in place, to the highest of each register, in the
 // registers' order. s is scratch space: it is empty before and after.
 func (s *sketch) winners(marks []mark) []mark {
@@ -158,7 +169,7 @@ func (s *sketch) winners(marks []mark) []mark {
 	return marks
 }
 
-// encode returns the stored form of a result of winners.
+// encode returns the stored form of marks that are one to a register, in order.
 func encode(marks []mark, native bool) []byte {
 	if !native {
 		stored := make([]byte, 0, len(marks)*elementLen)

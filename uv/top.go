@@ -6,14 +6,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/redis/go-redis/v9"
-
 	"github.com/tallybit/tallybit/period"
 	"github.com/tallybit/tallybit/redisx"
 )
-
-// scanStep keeps one HSCAN near a millisecond.
-const scanStep = 1000
 
 // Ranking is the most viewed pages.
 type Ranking struct {
@@ -36,98 +31,87 @@ func (c *Counter) Top(ctx context.Context, span period.Span, n int) (top Ranking
 	if n < 1 {
 		return Ranking{}, redisx.Errorf(redisx.ErrInvalid, "the number of pages is %d; it must be at least 1", n)
 	}
-	if err := c.layout.Check(ctx); err != nil {
+	if err := redisx.CheckSpan(span); err != nil {
 		return Ranking{}, err
 	}
-	buckets, err := c.cover(span)
+	cal, err := c.calendar(ctx)
 	if err != nil {
 		return Ranking{}, err
 	}
-	if top, err = c.rank(ctx, buckets); err != nil {
+	if err := c.keep.Check(span.First); err != nil {
 		return Ranking{}, err
 	}
-	top.Pages = slices.Clone(top.Pages[:min(n, len(top.Pages))])
-	stats, err := c.report(ctx, func(r *reader) error {
-		for _, p := range top.Pages {
-			r.result(buckets, selection{{c.shardOf(p.Page), []string{pageMark + p.Page}}})
-		}
-		return nil
-	})
+	r := c.newReader(ctx, cal)
+	views, err := r.allViews(span)
 	if err != nil {
 		return Ranking{}, err
 	}
-	for i, s := range stats {
+	top = Ranking{Pages: highest(views, n), Capped: views[otherLabel] > 0}
+	for _, p := range top.Pages {
+		r.result(span, []target{c.targetOf(p.Page)})
+	}
+	if err := r.finish(); err != nil {
+		return Ranking{}, err
+	}
+	for i, s := range r.results {
 		s.Views = top.Pages[i].Views // Those that it was ranked by, though hits may have come since.
 		top.Pages[i].Stats = s
 	}
 	return top, nil
 }
 
-// rank returns all pages, with their views alone.
-func (c *Counter) rank(ctx context.Context, buckets []bucket) (Ranking, error) {
-	type place struct{ index, bucket int }
-	var all Ranking
-	places := map[string]place{}
-	for i, b := range buckets {
-		err := c.scanTables(ctx, b, func(_ int, label string, views int64) {
-			all.Capped = all.Capped || label == otherLabel
-			page, ok := strings.CutPrefix(label, pageMark)
-			if !ok {
-				return
-			}
-			p, known := places[page]
-			if !known {
-				p.index, all.Pages = len(all.Pages), append(all.Pages, PageStats{Page: page})
-			} else if p.bucket == i {
-				return // HSCAN may repeat a field.
-			}
-			all.Pages[p.index].Views += views
-			places[page] = place{p.index, i}
+// highest returns the first n pages, with their views alone.
+func highest(views table, n int) []PageStats {
+	var pages []PageStats
+	var least int64 // Fewer views than this are out already.
+	cut := func() {
+		slices.SortFunc(pages, func(a, b PageStats) int {
+			return cmp.Or(cmp.Compare(b.Views, a.Views), strings.Compare(a.Page, b.Page))
 		})
-		if err != nil {
-			return Ranking{}, err
+		if len(pages) >= n {
+			pages, least = pages[:n], pages[n-1].Views
 		}
 	}
-	slices.SortFunc(all.Pages, func(a, b PageStats) int {
-		if a.Views != b.Views {
-			return cmp.Compare(b.Views, a.Views)
+	for label, v := range views {
+		if page, ok := strings.CutPrefix(label, pageMark); ok && v >= least {
+			if pages = append(pages, PageStats{Page: strings.Clone(page), Stats: Stats{Views: v}}); len(pages)/2 > n {
+				cut()
+			}
 		}
-		return strings.Compare(a.Page, b.Page)
-	})
-	return all, nil
+	}
+	cut()
+	return pages
 }
 
-// scanTables visits each field of a bucket's tables, at least once.
-func (c *Counter) scanTables(ctx context.Context, b bucket, visit func(shard int, field string, value int64)) error {
-	cursors := map[int]uint64{}
-	for shard := range c.shards {
-		cursors[shard] = 0
-	}
-	for len(cursors) > 0 {
-		var batch redisx.Batch
-		cmds := map[int]*redis.ScanCmd{}
-		for shard, cursor := range cursors {
-			key := c.tableKey(shard, b)
-			cmds[shard] = redis.NewScanCmd(ctx, nil, "hscan", key, cursor, "count", scanStep)
-			batch.Add(redisx.Read, key, cmds[shard])
-		}
-		if err := c.client.Bulk(ctx, &batch); err != nil {
-			return err
-		}
-		for shard, cmd := range cmds {
-			pairs, cursor := cmd.Val()
-			if cursors[shard] = cursor; cursor == 0 {
-				delete(cursors, shard)
+// table holds views by label.
+type table map[string]int64
+
+func (t table) add(label string, views int64) { t[label] += views }
+
+// allViews sums the tables of all shards over span.
+func (r *reader) allViews(span period.Span) (table, error) {
+	views, scan := table{}, r.newScanner(r.ctx)
+	for _, p := range span.Periods(period.Monthly) {
+		part := p.Intersect(span)
+		days := r.calendar.days(part)
+		for shard := range r.shards {
+			if !r.rollsUp(part, days) {
+				r.scanDays(scan, shard, days, views)
+				continue
 			}
-			key := c.tableKey(shard, b)
-			for i := 1; i < len(pairs); i += 2 {
-				value, err := parseViews(key, pairs[i])
-				if err != nil {
-					return err
-				}
-				visit(shard, pairs[i-1], value)
-			}
+			r.rollup(target{shard, rankingLabel}, part.First, views.merge, func() ([]byte, error) {
+				sum, scan := table{}, r.newScanner(r.ctx)
+				r.scanDays(scan, shard, slices.Collect(part.Days()), sum)
+				err := scan.drain()
+				return sum.encode(), err
+			})
 		}
 	}
-	return nil
+	return views, cmp.Or(scan.drain(), r.flush())
+}
+
+func (c *Counter) scanDays(scan *scanner, shard int, days []period.Day, into table) {
+	for _, day := range days {
+		scan.table(c.tableKey(shard, dayBucket(day)), into.add)
+	}
 }

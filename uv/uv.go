@@ -38,7 +38,7 @@ const (
 type Config struct {
 	// Zone is where days begin. The default is UTC.
 	Zone *time.Location
-	// KeepDays is how long a day or a month is kept after it ends. The default
+	// KeepDays is how long a day is kept after it ends. The default
 	// is for ever. Counter.SetKeepDays changes it.
 	KeepDays int
 	// Hours keeps figures by the hour too, for Counter.Hours.
@@ -52,25 +52,29 @@ type Config struct {
 	// MaxPages is how many distinct pages each shard takes in a day, or
 	// Unlimited. Further pages count under "other". Counter.SetMaxPages changes it.
 	MaxPages int
+	// NoRollups keeps this process's reports from storing the monthly sums
+	// that make long reports quick, so that they write nothing. It is not stored.
+	NoRollups bool
 }
 
 // Counter counts views exactly and visitors to within about 0.8%, for each page
 // and for the whole site. It is safe for concurrent use, by any number of processes.
 type Counter struct {
-	client *redisx.Client
-	name   string
-	space  *redisx.Space
-	layout *redisx.Layout
-	keep   redisx.Keep
-	shards []redisx.Slot
-	hours  bool
-	online time.Duration
-	native bool // the server has Redis's own HyperLogLog; see sketch.go
+	client    *redisx.Client
+	name      string
+	space     *redisx.Space
+	layout    *redisx.Layout
+	keep      redisx.Keep
+	shards    []redisx.Slot
+	hours     bool
+	online    time.Duration
+	noRollups bool
+	native    bool // the server has Redis's own HyperLogLog; see sketch.go
 }
 
 // Open returns the counter called name, and creates it if it is new.
 func Open(ctx context.Context, client *redisx.Client, name string, cfg Config) (_ *Counter, err error) {
-	c := &Counter{client: client, name: name}
+	c := &Counter{client: client, name: name, noRollups: cfg.NoRollups}
 	defer c.explain(&err, "open")
 	fields, err := cfg.fields()
 	if err != nil {
