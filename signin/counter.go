@@ -1,0 +1,91 @@
+package signin
+
+import (
+	"context"
+	"errors"
+	"math"
+
+	"github.com/tallybit/tallybit/redisx"
+)
+
+// MaxCounter is the highest value of a Counter. The lowest is zero.
+const MaxCounter int64 = math.MaxUint32
+
+// ErrRange means that a Counter would have left its range, and is unchanged.
+var ErrRange = errors.New("the counter would leave its range")
+
+// Counter is a number for each user, such as points or attempts, in four bytes.
+type Counter[ID redisx.AnyID] struct {
+	users *Population[ID]
+	t     *topic
+}
+
+// Counter returns the counter called name, which starts at zero for everyone. It sends nothing.
+func (p *Population[ID]) Counter(name string) Counter[ID] {
+	return Counter[ID]{p, p.topic(counterKind, name)}
+}
+
+// Add adds delta, which may be negative, and returns the new value. It is
+// atomic and never wraps: a result outside 0 to MaxCounter is ErrRange. It is
+// sent once, so a lost reply is redisx.ErrUnknownOutcome.
+func (c Counter[ID]) Add(ctx context.Context, id ID, delta int64) (_ int64, err error) {
+	t := c.t
+	defer explain(&err, "add to", t.name)
+	if delta < -MaxCounter || delta > MaxCounter {
+		return 0, redisx.Errorf(redisx.ErrInvalid, "%d is outside ±%d", delta, MaxCounter)
+	}
+	p, err := c.users.locate(ctx, t, id)
+	if err != nil {
+		return 0, err
+	}
+	if err := t.list(ctx, undated.Span()); err != nil {
+		return 0, err
+	}
+	before, err := t.add(ctx, p, delta)
+	if err != nil {
+		return 0, err
+	}
+	if after := before + delta; after >= 0 && after <= MaxCounter {
+		return after, nil
+	}
+	return 0, redisx.Errorf(ErrRange, "%d%+d is outside 0 to %d", before, delta, MaxCounter)
+}
+
+// add returns the value from before.
+func (t *topic) add(ctx context.Context, p redisx.Place, delta int64) (int64, error) {
+	key, size := t.pageKey(p, t.counterSuffix()), t.pageSize(p)
+	if t.plain() && t.sizes.has(t.sizedPage(undated, p), size) {
+		var b redisx.Batch
+		at := 32 * (p.Offset % pageUsers)
+		cmd := addOnce(&b, "bitfield", key, "get", "u32", at, "overflow", "fail", "incrby", "u32", at, delta)
+		if err := t.client.Do(ctx, &b); err != nil {
+			return 0, err
+		}
+		return firstNumber(cmd), nil
+	}
+	reply, err := t.run(ctx, addScript, p, []string{key}, size, delta)
+	if err != nil {
+		return 0, err
+	}
+	if t.plain() {
+		t.sizes.set(t.sizedPage(undated, p), reply[1])
+	}
+	return reply[0], nil
+}
+
+// Get returns id's value.
+func (c Counter[ID]) Get(ctx context.Context, id ID) (_ int64, err error) {
+	defer explain(&err, "get", c.t.name)
+	p, err := c.users.locate(ctx, c.t, id)
+	if err != nil {
+		return 0, err
+	}
+	words, err := c.t.peek(ctx, nil, oneWord, []string{c.t.counterSuffix()}, p)
+	if err != nil {
+		return 0, err
+	}
+	return int64(words[0]), nil
+}
+
+// Drop deletes the counter. Stop its writers first.
+func (c Counter[ID]) Drop(ctx context.Context) error { return c.t.drop(ctx) }

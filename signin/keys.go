@@ -1,0 +1,140 @@
+package signin
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"math/bits"
+	"strconv"
+	"sync"
+	"time"
+
+	"github.com/tallybit/tallybit/period"
+	"github.com/tallybit/tallybit/redisx"
+)
+
+// A key is a shard's slot and then one of the suffixes made here.
+//
+// A bitmap has one bit a user, in Redis's order: offset 0 is the highest bit of
+// the first byte.
+//
+// A page has one big-endian 32-bit word a user. In a calendar, the word's lowest
+// bit is the 1st of the month. This user checked in on the 1st, 2nd and 10th:
+//
+//	offset 0                              offset 1
+//	00000000 00000000 00000010 00000011   …
+//	 ^31st                  ^10th     ^1st
+//
+// A shard of dense ids has a page for each pageUsers offsets. A shard of mapped
+// ids has only page 0, because a script must name its keys before it has the offset.
+const (
+	stringHeader = 16 // what Redis adds to a string, at most
+	pageUsers    = (128<<10 - stringHeader) / 4
+)
+
+func (t *topic) daySuffix(d period.Day) string { return t.stem + d.String() }
+func (t *topic) monthSuffix(m month) string    { return t.stem + m.String() }
+func (t *topic) segmentSuffix() string         { return t.stem + "all" }
+
+// The suffixes of pages lack the page's number, which pageKey adds.
+func (t *topic) calendarSuffix(m month) string { return t.stem + m.String() + ":" }
+func (t *topic) madeUpSuffix(m month) string   { return t.stem + m.String() + ":up:" }
+func (t *topic) counterSuffix() string         { return t.stem }
+
+// requestSuffix names the answer to a request without showing whose it is.
+func (t *topic) requestSuffix(p redisx.Place, request string) string {
+	sum := sha256.Sum256([]byte(strconv.Itoa(p.Offset) + strconv.Quote(p.Stored) + request))
+	return t.stem + "request:" + hex.EncodeToString(sum[:16])
+}
+
+// scratchSuffix names a key that lives only while one script runs.
+func scratchSuffix(n int) string { return ":scratch:" + strconv.Itoa(n) }
+
+func (s *store) key(shard int, suffix string) string { return string(s.shards.Slot(shard)) + suffix }
+
+func (s *store) pageKey(p redisx.Place, suffix string) string {
+	return string(s.shards.Slot(p.Shard)) + suffix + strconv.Itoa(p.Offset/pageUsers)
+}
+
+func (s *store) layoutKey() string { return s.space.Root().Key("layout") }
+
+// month counts months from January 1970.
+type month int
+
+func monthOf(d period.Day) month {
+	y, m, _ := d.Date()
+	return month((y-1970)*12 + int(m) - 1)
+}
+
+func (m month) first() period.Day { return period.Date(1970, time.Month(m+1), 1) }
+func (m month) span() period.Span { return period.Span{First: m.first(), Last: (m + 1).first() - 1} }
+
+func (m month) String() string {
+	y, n := (1970*12+m)/12, (1970*12+m)%12+1
+	return string([]byte{byte('0' + y/1000), byte('0' + y/100%10), byte('0' + y/10%10), byte('0' + y%10), '-', byte('0' + n/10), byte('0' + n%10)})
+}
+
+// Redis doubles a string that a write runs past, and BITOP is quick only on
+// strings of equal length. So the strings of dense ids are given their length
+// beforehand, in steps that fill an allocation, up to that of the whole shard.
+// Zero leaves the length to the scripts.
+
+// bitmapSize returns the length for a bitmap that holds the user at p.
+func (s *store) bitmapSize(p redisx.Place) int {
+	return s.step(p.Offset/8+1, (s.shards.Len(p.Shard)+7)/8)
+}
+
+// pageSize returns the length for a page that holds the user at p.
+func (s *store) pageSize(p redisx.Place) int {
+	inPage := p.Offset % pageUsers
+	return s.step(4*inPage+4, 4*min(pageUsers, s.shards.Len(p.Shard)-(p.Offset-inPage)))
+}
+
+func (s *store) step(need, whole int) int {
+	if !s.plain() {
+		return 0
+	}
+	return min(whole, 1<<bits.Len(uint(max(need+stringHeader, 128)-1))-stringHeader)
+}
+
+// plain reports whether a user's bits can be written without a script.
+func (s *store) plain() bool { return s.native && !s.shards.Mapped() }
+
+// sizes remembers the lengths that scripts have given to strings, so that later
+// writes can be plain commands. A stale entry costs memory, never a wrong answer.
+type sizes struct {
+	mu    sync.RWMutex
+	known map[sized]int
+}
+
+// sized names a string, or the two bitmaps of a mark.
+type sized struct {
+	stem        string
+	day         period.Day
+	shard, page int32
+}
+
+const maxSizes = 100_000
+
+func (z *sizes) has(k sized, size int) bool {
+	z.mu.RLock()
+	defer z.mu.RUnlock()
+	have, ok := z.known[k]
+	return ok && have >= size
+}
+
+func (z *sizes) set(k sized, size int64) {
+	z.mu.Lock()
+	defer z.mu.Unlock()
+	if z.known == nil || len(z.known) >= maxSizes {
+		z.known = map[sized]int{}
+	}
+	z.known[k] = int(size)
+}
+
+func (t *topic) sizedBitmap(day period.Day, p redisx.Place) sized {
+	return sized{t.stem, day, int32(p.Shard), 0}
+}
+
+func (t *topic) sizedPage(first period.Day, p redisx.Place) sized {
+	return sized{t.stem, first, int32(p.Shard), int32(p.Offset / pageUsers)}
+}

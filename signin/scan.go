@@ -1,0 +1,178 @@
+package signin
+
+import (
+	"context"
+	"math/bits"
+	"unsafe"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/tallybit/tallybit/redisx"
+)
+
+const (
+	// fetchBytes is what one round trip brings, of all bitmaps together. More
+	// would fall out of the caches, the server's and ours.
+	fetchBytes = 2 << 20
+	// gateBytes is for the results of all gates together, so that they stay in the cache.
+	gateBytes = 256 << 10
+	// mappedBytes holds the bitmap of a mapped shard with twice its expected users.
+	mappedBytes = 8 << 10
+)
+
+// scanner runs a plan in Go, on a stretch of a shard's bitmaps at a time.
+type scanner struct {
+	*plan
+	stored, gates []node
+	stretch       int        // words fetched of each bitmap, at most
+	block         int        // words evaluated at once
+	fetched       []uint64   // a stretch for each of stored
+	results       []uint64   // a block for each of gates
+	values        [][]uint64 // by node, for the present block; nil stands for zeros
+}
+
+func (p *plan) newScanner(leaves, gates []node) *scanner {
+	whole := mappedBytes / 8
+	if !p.shards.Mapped() {
+		whole = (p.shards.Len(0) + 63) / 64
+	}
+	s := &scanner{plan: p, stored: leaves, gates: gates, values: make([][]uint64, len(p.steps))}
+	s.stretch = min(whole, max(64, fetchBytes/8/max(1, len(leaves))&^63))
+	s.block = min(s.stretch, 512, max(8, gateBytes/8/max(1, len(gates))&^7))
+	s.results = make([]uint64, s.block*len(gates))
+	return s
+}
+
+// scan evaluates a shard from word from to word to, or to its end if that comes
+// first. After each block it calls visit, with the number of the block's first
+// word. A scan that may end early starts with a short stretch.
+func (s *scanner) scan(ctx context.Context, shard, from, to int, short bool, visit func(word int) error) error {
+	if !s.shards.Mapped() {
+		to = min(to, (s.shards.Len(shard)+63)/64)
+	}
+	stretch := s.stretch
+	if short {
+		stretch = min(stretch, 512)
+	}
+	for ; from < to; stretch = min(4*stretch, s.stretch) {
+		want := min(stretch, to-from)
+		bitmaps, longest, err := s.fetch(ctx, shard, from, want)
+		if err != nil {
+			return err
+		}
+		for at := 0; at < longest; at += s.block {
+			end := min(at+s.block, longest)
+			for i, n := range s.stored {
+				if s.values[n] = nil; at < len(bitmaps[i]) {
+					s.values[n] = bitmaps[i][at:end]
+				}
+			}
+			s.evaluate(end - at)
+			if err := visit(from + at); err != nil {
+				return err
+			}
+		}
+		if from += want; longest < want {
+			break
+		}
+	}
+	return nil
+}
+
+// fetch reads up to want words of each bitmap. Past its length, each has zeros up to the longest.
+func (s *scanner) fetch(ctx context.Context, shard, from, want int) (bitmaps [][]uint64, longest int, err error) {
+	stride := want + 1 // go-redis reads quickest with room for the line's end.
+	if len(s.fetched) < stride*len(s.stored) {
+		s.fetched = make([]uint64, stride*len(s.stored))
+	}
+	var b redisx.Batch
+	cmds := make([]*redis.ZeroCopyStringCmd, len(s.stored))
+	bitmaps = make([][]uint64, len(s.stored))
+	for i, n := range s.stored {
+		key := s.key(shard, s.steps[n].suffix)
+		bitmaps[i] = s.fetched[i*stride:][:stride]
+		cmds[i] = redis.NewZeroCopyStringCmd(ctx, asBytes(bitmaps[i]), "getrange", key, 8*from, 8*(from+want)-1)
+		b.Add(redisx.Read, key, cmds[i])
+	}
+	if err := s.client.Bulk(ctx, &b); err != nil {
+		return nil, 0, err
+	}
+	for _, cmd := range cmds {
+		longest = max(longest, (cmd.Val()+7)/8)
+	}
+	for i, cmd := range cmds {
+		if cmd.Val() > 0 {
+			clear(asBytes(bitmaps[i][:longest])[cmd.Val():])
+		}
+		bitmaps[i] = bitmaps[i][:(cmd.Val()+7)/8]
+	}
+	return bitmaps, longest, nil
+}
+
+// evaluate sets the values of the gates from those of the stored bitmaps.
+func (s *scanner) evaluate(words int) {
+	for i, n := range s.gates {
+		step, out := &s.steps[n], s.results[i*s.block:][:words]
+		value := s.values[step.in[0]]
+		for _, in := range step.in[1:] {
+			value = step.gate.apply(out, value, s.values[in])
+		}
+		s.values[n] = value
+	}
+}
+
+// apply returns a combined with b: in out, or as one of them where the other is nil.
+func (g gate) apply(out, a, b []uint64) []uint64 {
+	switch {
+	case b == nil && g != andGate:
+		return a
+	case a == nil && (g == orGate || g == xorGate):
+		return b
+	case a == nil || b == nil:
+		return nil
+	}
+	a, b = a[:len(out)], b[:len(out)]
+	switch g {
+	case andGate:
+		for i := range out {
+			out[i] = a[i] & b[i]
+		}
+	case orGate:
+		for i := range out {
+			out[i] = a[i] | b[i]
+		}
+	case xorGate:
+		for i := range out {
+			out[i] = a[i] ^ b[i]
+		}
+	case minusGate:
+		for i := range out {
+			out[i] = a[i] &^ b[i]
+		}
+	}
+	return out
+}
+
+// asBytes shows words as the bytes that Redis holds. Gates and counts work on
+// words whatever the machine's byte order; offsets are read from the bytes.
+func asBytes(words []uint64) []byte {
+	return unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(words))), 8*len(words))
+}
+
+// countBoth returns the number of bits that are set in both a and b.
+func countBoth(a, b []uint64) int {
+	if a == nil || b == nil {
+		return 0
+	}
+	var n0, n1, n2, n3 int
+	for ; len(a) >= 4 && len(b) >= 4; a, b = a[4:], b[4:] {
+		n0 += bits.OnesCount64(a[0] & b[0])
+		n1 += bits.OnesCount64(a[1] & b[1])
+		n2 += bits.OnesCount64(a[2] & b[2])
+		n3 += bits.OnesCount64(a[3] & b[3])
+	}
+	for i := range a {
+		n0 += bits.OnesCount64(a[i] & b[i])
+	}
+	return n0 + n1 + n2 + n3
+}

@@ -1,0 +1,217 @@
+package signin
+
+import (
+	"context"
+	"maps"
+	"net/url"
+	"slices"
+	"strings"
+	"sync/atomic"
+
+	"github.com/tallybit/tallybit/period"
+	"github.com/tallybit/tallybit/redisx"
+)
+
+// MaxNames is how many events, segments, programmes and counters a population
+// can have in all. A programme counts twice, since it has an event.
+const MaxNames = 2000
+
+// The kinds of topic. The first letter of each stands for it in keys.
+const (
+	eventKind   = "event"
+	segmentKind = "segment"
+	programKind = "program"
+	counterKind = "counter"
+)
+
+var (
+	noDays  = period.Span{First: 0, Last: -1}
+	allDays = period.Span{First: redisx.MinDay, Last: redisx.MaxDay}
+)
+
+// topic is an event, a segment, a programme or a counter.
+//
+// Before anything is written for a topic, it is listed in the layout with the
+// whole months that it may have data in:
+//
+//	event:login    2025-01-01..2025-03-31
+//
+// That is how "new" knows where history begins, and Erase where to look. Being
+// in the layout, the list cannot be lost unnoticed.
+type topic struct {
+	*store
+	kind, name string
+	field      string // in the layout
+	stem       string // of its suffixes
+	err        error  // the name is bad
+	parsed     atomic.Pointer[listing]
+}
+
+type listing struct {
+	text string
+	span period.Span
+}
+
+func (s *store) topic(kind, name string) *topic {
+	escaped := redisx.Slot("").Key(name)
+	t := &topic{store: s, kind: kind, name: name, field: kind + escaped, stem: ":" + kind[:1] + escaped + ":"}
+	if name == "" || len(name) > redisx.MaxName {
+		t.err = redisx.Errorf(redisx.ErrInvalid, "the name of a %s must have 1 to %d bytes, not %d", kind, redisx.MaxName, len(name))
+	}
+	return t
+}
+
+// topics returns all that are listed, as of now.
+func (s *store) topics(ctx context.Context) ([]*topic, error) {
+	fields, err := s.space.Stored(ctx)
+	if checkErr := s.layout.Check(ctx); checkErr != nil {
+		return nil, checkErr
+	}
+	var topics []*topic
+	for _, field := range slices.Sorted(maps.Keys(fields)) {
+		kind, escaped, ok := strings.Cut(field, ":")
+		if name, err := url.PathUnescape(escaped); ok && kind != "" && err == nil {
+			topics = append(topics, s.topic(kind, name))
+		}
+	}
+	return topics, err
+}
+
+// listed returns the topic's months, as of the last look at the layout.
+func (t *topic) listed() listing {
+	text := t.layout.Get(t.field)
+	if l := t.parsed.Load(); l != nil && l.text == text {
+		return *l
+	}
+	l := &listing{text, parseListing(text)}
+	t.parsed.Store(l)
+	return *l
+}
+
+// parseListing takes a damaged listing for all days, which is slow and never wrong.
+func parseListing(text string) period.Span {
+	if text == "" {
+		return noDays
+	}
+	from, to, _ := strings.Cut(text, "..")
+	first, firstErr := period.ParseDay(from)
+	last, lastErr := period.ParseDay(to)
+	span := period.Span{First: first, Last: last}
+	if firstErr != nil || lastErr != nil || redisx.CheckSpan(span) != nil {
+		return allDays
+	}
+	return span
+}
+
+// list widens the topic's listing to hold days.
+func (t *topic) list(ctx context.Context, days period.Span) error {
+	if have := t.listed().span; have.Contains(days.First) && have.Contains(days.Last) {
+		return nil
+	}
+	full, err := t.client.Run(ctx, listScript, []string{t.layoutKey()}, t.layout.ID(), t.field,
+		days.First.Month().First.String(), days.Last.Month().Last.String(), MaxNames).Bool()
+	if err != nil {
+		return err
+	}
+	if full {
+		return redisx.Errorf(redisx.ErrInvalid, "the population already has %d names, the most allowed; for a set for each item, use the package sets", MaxNames)
+	}
+	return t.layout.Check(ctx)
+}
+
+// months returns the months that span touches.
+func months(span period.Span) []month {
+	if span.Len() == 0 {
+		return nil
+	}
+	var all []month
+	for m, last := monthOf(span.First), monthOf(span.Last); m <= last; m++ {
+		all = append(all, m)
+	}
+	return all
+}
+
+// drop deletes the topic's keys and then its listing, so that it can be run again.
+func (t *topic) drop(ctx context.Context) (err error) {
+	defer explain(&err, "drop", t.name)
+	if t.err != nil {
+		return t.err
+	}
+	if err := t.layout.Check(ctx); err != nil {
+		return err
+	}
+	if err := t.space.DropWhere(ctx, func(key string) bool { return strings.Contains(key, "}"+t.stem) }); err != nil {
+		return err
+	}
+	t.sizes.mu.Lock()
+	clear(t.sizes.known)
+	t.sizes.mu.Unlock()
+	var b redisx.Batch
+	b.Write("hdel", t.layoutKey(), t.field)
+	if err := t.client.Do(ctx, &b); err != nil {
+		return err
+	}
+	return t.layout.Check(ctx)
+}
+
+// view lets a read rely on listings that may be a second old, and still take
+// one round trip: the listings are read again beside the data, and the read is
+// repeated if they have changed.
+type view struct {
+	*store
+	fields []string
+	texts  []string
+	reply  interface{ Val() any }
+}
+
+// fresh runs read until the listings that it used are those in Redis.
+func (s *store) fresh(ctx context.Context, read func(*view) error) error {
+	for err := s.layout.Recheck(ctx); ; err = s.layout.Check(ctx) {
+		v := &view{store: s}
+		if err == nil {
+			err = read(v)
+		}
+		if err != nil || v.current() {
+			return err
+		}
+	}
+}
+
+func (v *view) listed(t *topic) period.Span {
+	l := t.listed()
+	v.rely(t.field, l.text)
+	return l.span
+}
+
+func (v *view) rely(field, text string) {
+	for i := range v.fields {
+		if v.fields[i] == field && v.texts[i] == text {
+			return
+		}
+	}
+	v.fields, v.texts = append(v.fields, field), append(v.texts, text)
+}
+
+// guard adds the second look to b, unless an earlier batch had it.
+func (v *view) guard(b *redisx.Batch) {
+	if v == nil || v.reply != nil || len(v.fields) == 0 {
+		return
+	}
+	v.rely("id", v.layout.ID())
+	args := []any{"hmget", v.layoutKey()}
+	for _, field := range v.fields {
+		args = append(args, field)
+	}
+	v.reply = b.Read(args...)
+}
+
+func (v *view) current() bool {
+	if v.reply == nil {
+		return true
+	}
+	values, _ := v.reply.Val().([]any)
+	return slices.EqualFunc(values, v.texts, func(value any, want string) bool {
+		text, _ := value.(string)
+		return text == want
+	})
+}
