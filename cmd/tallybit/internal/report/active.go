@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/tallybit/tallybit/period"
+	"github.com/tallybit/tallybit/signin"
 )
 
 // Active is the active users of each period, by lifecycle.
@@ -21,6 +22,13 @@ type ActiveRow struct {
 	Returning   int64      `json:"returning"`
 	Resurrected int64      `json:"resurrected"`
 	Dormant     int64      `json:"dormant"`
+}
+
+// NewActive returns the report of rows.
+func NewActive(t Timeline, rows []signin.LifecycleRow) Active {
+	return Active{t, mapped(rows, func(r signin.LifecycleRow) ActiveRow {
+		return ActiveRow{r.Period.First, r.Active, r.New, r.Returning, r.Resurrected, r.Dormant}
+	})}
 }
 
 // MarshalJSON writes the rows.

@@ -7,6 +7,7 @@ import (
 	"strconv"
 
 	"github.com/tallybit/tallybit/period"
+	"github.com/tallybit/tallybit/signin"
 )
 
 // Retention is how many of each period's new users were active in the periods after it.
@@ -14,6 +15,7 @@ type Retention struct {
 	Timeline
 	Periods int
 	Cohorts []Cohort
+	average []float64 // in percent, over the cells whose period is over
 }
 
 // Cohort is one row of Retention.
@@ -22,6 +24,19 @@ type Cohort struct {
 	Size   int64      `json:"size"`
 	// Retained has an entry for each of the Periods, from one period later. It is nil past the data.
 	Retained []*int64 `json:"retained"`
+}
+
+// NewRetention returns the report of table, for data whose last event is on the day last.
+func NewRetention(t Timeline, table signin.RetentionTable, periods int, last period.Day) Retention {
+	r := Retention{Timeline: t, Periods: periods, average: mapped(table.Average, func(share float64) float64 { return 100 * share })}
+	for _, c := range table.Cohorts {
+		row := Cohort{Period: c.Period.First, Size: c.Size, Retained: make([]*int64, periods)}
+		for n := 0; n < len(c.Retained) && c.Retained[n].Period.First <= last; n++ {
+			row.Retained[n] = &c.Retained[n].Users
+		}
+		r.Cohorts = append(r.Cohorts, row)
+	}
+	return r
 }
 
 // MarshalJSON writes the cohorts.
@@ -61,23 +76,6 @@ func (r Retention) partialNote() string {
 	}
 	last := r.Cohorts[len(r.Cohorts)-1]
 	return r.note(r.By.Add(last.Period, len(last.known())).First)
-}
-
-// average weighs the cohorts by size, and leaves out cells whose period is not over.
-func (r Retention) average() (percents []float64) {
-	for n := range r.Periods {
-		var retained, size int64
-		for _, c := range r.Cohorts {
-			if c.Retained[n] != nil && !r.open(c, n) {
-				retained, size = retained+*c.Retained[n], size+c.Size
-			}
-		}
-		if size == 0 {
-			break
-		}
-		percents = append(percents, 100*float64(retained)/float64(size))
-	}
-	return percents
 }
 
 // darkest returns the percentage that gets the last shade. The top of the cells
@@ -130,7 +128,7 @@ func (r Retention) triangle() table {
 		}
 	}
 	row := newRow(text("average"), users)
-	for n, v := range r.average() {
+	for n, v := range r.average {
 		row[n] = shaded(v)
 	}
 	return t
@@ -169,7 +167,7 @@ func (r Retention) print(t *terminal) {
 	for _, name := range tb.Head[2:shown] {
 		head += box(name)
 	}
-	t.line("%s", t.paint(bold, head))
+	t.line("%s", t.Bold(head))
 	for _, row := range tb.Rows {
 		line := start(row[0].shown, t.show(row[1]))
 		for _, c := range row[2:shown] {
@@ -184,7 +182,7 @@ func (r Retention) print(t *terminal) {
 }
 
 func (r Retention) draw(p *page) {
-	t, average := r.triangle(), r.average()
+	t, average := r.triangle(), r.average
 	s := section{Title: "Retention by cohort", About: r.about(), Wide: true, Table: &t, Note: t.Note}
 	// Past this size a table no longer fits a screen, so the cohorts are drawn along the time axis.
 	if depth := len(t.Head) - 2; depth > 0 && (len(r.Cohorts) > 40 || depth > 20) {

@@ -4,9 +4,12 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
+	"math"
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/tallybit/tallybit/nearby"
 )
 
 // Loaded is the result of a load, in rows.
@@ -57,6 +60,13 @@ type Place struct {
 	Lat    float64 `json:"lat"`
 	Lon    float64 `json:"lon"`
 	Meters float64 `json:"meters"`
+}
+
+// NewPlaces returns the report of hits. The index holds a point to about 0.6 m, so further digits would be noise.
+func NewPlaces(hits []nearby.Hit) Places {
+	return mapped(hits, func(h nearby.Hit) Place {
+		return Place{h.ID, math.Round(h.Point.Lat*1e6) / 1e6, math.Round(h.Point.Lon*1e6) / 1e6, round(float64(h.Distance))}
+	})
 }
 
 // MarshalJSON writes the places.
@@ -146,7 +156,7 @@ func (ss Structures) print(t *terminal) {
 		t.line("Nothing is stored under this prefix.")
 	}
 	for _, s := range ss {
-		t.line("%s  keys: %s, bytes: %s", t.paint(bold, Plain(s.Kind+" "+s.Name)), t.count(s.Keys), t.count(s.Bytes))
+		t.line("%s  keys: %s, bytes: %s", t.Bold(Plain(s.Kind+" "+s.Name)), t.count(s.Keys), t.count(s.Bytes))
 		if len(s.Settings) > 0 {
 			t.line("    %s", Plain(s.settings()))
 		}

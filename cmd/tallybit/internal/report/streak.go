@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/tallybit/tallybit/period"
+	"github.com/tallybit/tallybit/signin"
 )
 
 // Streak is one user's check-ins, as of a day.
@@ -18,18 +19,31 @@ type Streak struct {
 	User string     `json:"-"`
 	On   period.Day `json:"-"`
 	// Shown is the days whose months are drawn.
-	Shown period.Span         `json:"-"`
-	Marks map[period.Day]Mark `json:"-"`
+	Shown period.Span `json:"-"`
+	marks map[period.Day]mark
 }
 
-// Mark is what a day of a calendar shows. It is also the name of a CSS class.
-type Mark string
+// Mark puts days in the calendar.
+func (s *Streak) Mark(days []signin.CalendarDay) {
+	s.marks = map[period.Day]mark{}
+	for _, d := range days {
+		switch d.State {
+		case signin.Checked:
+			s.marks[d.Day] = checked
+		case signin.MadeUp:
+			s.marks[d.Day] = madeUp
+		}
+	}
+}
+
+// mark is what a day of a calendar shows. It is also the name of a CSS class.
+type mark string
 
 // The marks. A missed day has none.
 const (
-	Checked Mark = "checked"
-	MadeUp  Mark = "madeup"
-	later   Mark = "later"
+	checked mark = "checked"
+	madeUp  mark = "madeup"
+	later   mark = "later"
 )
 
 type month struct {
@@ -39,7 +53,7 @@ type month struct {
 
 type calendarDay struct {
 	Number string
-	Mark   Mark
+	Mark   mark
 }
 
 func (s Streak) months() (months []month) {
@@ -48,7 +62,7 @@ func (s Streak) months() (months []month) {
 		for _, week := range span.Periods(period.Weekly) {
 			var days [7]calendarDay
 			for day := range week.Intersect(span).Days() {
-				mark := s.Marks[day]
+				mark := s.marks[day]
 				if day > s.On {
 					mark = later
 				}
@@ -75,7 +89,7 @@ func (s Streak) print(t *terminal) {
 	for ; len(months) > 0; months = months[min(abreast, len(months)):] {
 		var lines [2 + 6]string
 		for _, m := range months[:min(abreast, len(months))] {
-			lines[0] += t.paint(bold, pad(" "+m.Name, monthWidth, false))
+			lines[0] += t.Bold(pad(" "+m.Name, monthWidth, false))
 			lines[1] += t.paint(dim, pad(" Mo  Tu  We  Th  Fr  Sa  Su", monthWidth, false))
 			for w := range 6 {
 				var week [7]calendarDay
@@ -95,17 +109,17 @@ func (s Streak) print(t *terminal) {
 			}
 		}
 	}
-	t.line("\n%s checked in  %s made up", t.day(calendarDay{Mark: Checked}), t.day(calendarDay{Mark: MadeUp}))
+	t.line("\n%s checked in  %s made up", t.day(calendarDay{Mark: checked}), t.day(calendarDay{Mark: madeUp}))
 }
 
 func (t *terminal) day(d calendarDay) string {
 	box := " %2s "
-	if !t.Color && d.Mark == Checked {
+	if !t.Color && d.Mark == checked {
 		box = "[%2s]"
-	} else if !t.Color && d.Mark == MadeUp {
+	} else if !t.Color && d.Mark == madeUp {
 		box = "(%2s)"
 	}
-	return t.paint(map[Mark]string{Checked: shadeCodes[6], MadeUp: "38;5;16;48;5;214", later: dim}[d.Mark], fmt.Sprintf(box, d.Number))
+	return t.paint(map[mark]string{checked: shadeCodes[6], madeUp: "38;5;16;48;5;214", later: dim}[d.Mark], fmt.Sprintf(box, d.Number))
 }
 
 func (s Streak) draw(p *page) {

@@ -44,12 +44,15 @@ var shadeCodes = [shades + 1]string{
 	"38;5;16;48;5;33", "38;5;231;48;5;26", "38;5;231;48;5;25", "38;5;231;48;5;18",
 }
 
-func (t *terminal) paint(code, s string) string {
-	if !t.Color || code == "" {
-		return s
+func (s Style) paint(code, text string) string {
+	if !s.Color || code == "" {
+		return text
 	}
-	return "\x1b[" + code + "m" + s + "\x1b[0m"
+	return "\x1b[" + code + "m" + text + "\x1b[0m"
 }
+
+// Bold returns text as a heading.
+func (s Style) Bold(text string) string { return s.paint(bold, text) }
 
 func (t *terminal) line(format string, args ...any) {
 	t.WriteString(strings.TrimRight(fmt.Sprintf(format, args...), " ") + "\n")
@@ -93,7 +96,7 @@ func (t *terminal) table(tb table, bars []int64) {
 		}
 		return strings.Join(cells, "  ")
 	}
-	t.line("%s", t.paint(bold, strings.TrimRight(join(func(i int) string { return tb.Head[i] }), " ")))
+	t.line("%s", t.Bold(strings.TrimRight(join(func(i int) string { return tb.Head[i] }), " ")))
 	highest, room := int64(1), min(30, t.Width-total-1)
 	for _, n := range bars {
 		highest = max(highest, n)

@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/tallybit/tallybit/period"
+	"github.com/tallybit/tallybit/uv"
 )
 
 // Traffic is the visitors and views of a site, or of some of its pages.
@@ -31,6 +32,16 @@ type PeriodVisits struct {
 type PageVisits struct {
 	Page string `json:"page"`
 	Visits
+}
+
+// NewTraffic returns the report of a counter's answers.
+func NewTraffic(t Timeline, total uv.Stats, series []uv.Point, top []uv.PageStats) Traffic {
+	visits := func(s uv.Stats) Visits { return Visits{s.Visitors, s.Views} }
+	return Traffic{
+		Timeline: t, Visits: visits(total),
+		Series: mapped(series, func(p uv.Point) PeriodVisits { return PeriodVisits{p.Period.First, visits(p.Stats)} }),
+		Top:    mapped(top, func(p uv.PageStats) PageVisits { return PageVisits{p.Page, visits(p.Stats)} }),
+	}
 }
 
 // MarshalJSON writes the totals and both lists.

@@ -1,0 +1,145 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"regexp"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/tallybit/tallybit/cmd/tallybit/internal/input"
+	"github.com/tallybit/tallybit/period"
+	"github.com/tallybit/tallybit/redisx"
+)
+
+// value is a flag that is parsed when it is set, so that a bad one is wrong usage before any work is done.
+type value[T any] struct {
+	to         *T
+	parse      func(string) (T, error)
+	text, kind string
+}
+
+func (v *value[T]) String() string { return v.text }
+func (v *value[T]) Type() string   { return v.kind }
+
+func (v *value[T]) Set(text string) (err error) {
+	v.text = text
+	*v.to, err = v.parse(text)
+	return err
+}
+
+// parsed returns a flag's value. Help shows kind as its placeholder, and byDefault unless it is empty.
+func parsed[T any](to *T, kind, byDefault string, parse func(string) (T, error)) *value[T] {
+	v := &value[T]{to: to, parse: parse, kind: kind}
+	if byDefault != "" {
+		_ = v.Set(byDefault) // A literal.
+	}
+	return v
+}
+
+// between parses a whole number within limits.
+func between[N int | int64](low, high N) func(string) (N, error) {
+	return func(text string) (N, error) {
+		n, err := strconv.ParseInt(text, 10, 64)
+		if err != nil || n < int64(low) || n > int64(high) {
+			return 0, fmt.Errorf("not a whole number from %d to %d", low, high)
+		}
+		return N(n), nil
+	}
+}
+
+func choices(cmd *cobra.Command, flag string, words ...string) {
+	_ = cmd.RegisterFlagCompletionFunc(flag, cobra.FixedCompletions(words, cobra.ShellCompDirectiveNoFileComp)) // The flag exists.
+}
+
+func (s *session) commonFlags(root *cobra.Command) {
+	f := root.PersistentFlags()
+	f.StringVar(&s.target.URL, "redis", "", "the server's `URL`: redis://, rediss:// or unix://; a Cluster's or a Sentinel's too")
+	f.StringVar(&s.target.CACert, "cacert", "", "PEM `FILE` of the authority that signed the server's certificate")
+	f.StringVar(&s.target.Cert, "cert", "", "PEM `FILE` of a client certificate")
+	f.StringVar(&s.target.Key, "key", "", "PEM `FILE` of that certificate's key")
+	f.StringVar(&s.prefix, "prefix", redisx.DefaultPrefix, "`TEXT` that starts every key")
+	f.StringVar(&s.name, "name", "", "the structure's `NAME` (default users, site, places or items)")
+	f.Var(parsed(&s.file.Zone, "ZONE", "", parseZone), "zone", "where days begin, as Asia/Shanghai or +08:00 (default UTC, or the stored zone)")
+	s.shown = period.Span{First: redisx.MinDay, Last: redisx.MaxDay}
+	f.Var(parsed(&s.shown.First, "DATE", "", parseDay), "from", "show periods from the one that holds this day")
+	f.Var(parsed(&s.shown.Last, "DATE", "", parseDay), "to", "show periods up to the one that holds this day")
+	f.BoolVar(&s.json, "json", false, "print JSON")
+	f.BoolVar(&s.csv, "csv", false, "print CSV")
+	f.StringVar(&s.html, "html", "", "also draw the report in this `FILE`")
+	choices(root, "zone")
+}
+
+func (s *session) grainFlag(cmd *cobra.Command) {
+	cmd.Flags().Var(parsed(&s.by, "PERIOD", "day", period.ParseGrain), "by", "day, week (Monday to Sunday) or month")
+	choices(cmd, "by", "day", "week", "month")
+}
+
+func (s *session) tableFlags(cmd *cobra.Command) {
+	cmd.Flags().StringVar(&s.file.ID, "id", "", "the `COLUMN` of ids, by name or by number from 1")
+	cmd.Flags().Var(parsed(&s.file.Sep, "TEXT", "", parseSep), "sep", "what separates cells; 'tab' and 'space' are understood")
+}
+
+func (s *session) orderFlag(cmd *cobra.Command) {
+	cmd.Flags().Var(parsed(&s.file.Order, "ORDER", "", parseOrder), "date-order", "how to read 03/04/2025: dmy, mdy or ymd")
+	choices(cmd, "date-order", "dmy", "mdy", "ymd")
+}
+
+func parseDay(text string) (period.Day, error) {
+	day, err := period.ParseDay(text)
+	if err != nil {
+		return 0, err
+	}
+	return day, redisx.CheckSpan(day.Span())
+}
+
+func parseZone(text string) (*time.Location, error) {
+	if t, err := time.Parse("-07:00", text); err == nil {
+		_, offset := t.Zone()
+		return time.FixedZone(text, offset), nil
+	}
+	zone, err := time.LoadLocation(text)
+	if err != nil || text == "Local" {
+		return nil, errors.New("not a zone's name like Asia/Shanghai, nor an offset like +08:00")
+	}
+	return zone, nil
+}
+
+func parseSep(text string) (string, error) {
+	switch {
+	case text == "tab" || text == `\t`:
+		return "\t", nil
+	case text == "space" || text != "" && strings.Trim(text, " ") == "":
+		return " ", nil
+	case text == "" || strings.ContainsAny(text, "\"\r\n"):
+		return "", errors.New("a separator cannot be empty, or hold a quote or a line break")
+	}
+	return text, nil
+}
+
+func parseOrder(text string) (input.DateOrder, error) {
+	order := input.DateOrder(strings.ToLower(text))
+	if order != input.DayFirst && order != input.MonthFirst && order != input.YearFirst {
+		return "", errors.New("not dmy, mdy or ymd")
+	}
+	return order, nil
+}
+
+// idRange is the value of --dense.
+type idRange struct{ min, max int64 }
+
+var rangePattern = regexp.MustCompile(`^(-?\d+)-(-?\d+)$`)
+
+func parseRange(text string) (*idRange, error) {
+	if m := rangePattern.FindStringSubmatch(text); m != nil {
+		low, lowErr := strconv.ParseInt(m[1], 10, 64)
+		high, highErr := strconv.ParseInt(m[2], 10, 64)
+		if lowErr == nil && highErr == nil && low <= high {
+			return &idRange{low, high}, nil
+		}
+	}
+	return nil, errors.New("not the lowest and the highest id, as in 1-5000000")
+}

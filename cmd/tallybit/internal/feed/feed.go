@@ -1,0 +1,161 @@
+package feed
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"iter"
+	"sync/atomic"
+
+	"github.com/tallybit/tallybit/cmd/tallybit/internal/input"
+	"github.com/tallybit/tallybit/cmd/tallybit/internal/report"
+	"github.com/tallybit/tallybit/redisx"
+)
+
+const (
+	batchRows  = 2048
+	queueDepth = 16
+)
+
+// ErrNoRows is the result of files in which no row could be used.
+var ErrNoRows = errors.New("no row could be used")
+
+// Parse reads one source, and passes each row that can be stored to emit. It
+// rejects the others itself: a load would describe only the first 1,000.
+type Parse[T any] func(r *input.Reader, src input.Source, emit func(T) error) error
+
+// Load is one of the library's bulk calls.
+type Load[T any] func(ctx context.Context, rows iter.Seq2[T, error]) (redisx.LoadReport, error)
+
+// Run reads the files and gives their rows to load. That is not started before
+// there is a row, so that a useless file creates nothing.
+func Run[T any](ctx context.Context, f *Files, parse Parse[T], load Load[T]) (report.Loaded, error) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	p := newProducer[T](f)
+	defer f.showProgress(&p.reader.Bytes, &p.rows)()
+	// Nothing waits for this goroutine after a failure: a read of a terminal or a pipe cannot be interrupted.
+	go func() {
+		if err := p.produce(ctx, parse); err != nil {
+			cancel(err)
+		} else {
+			close(p.queue)
+		}
+	}()
+	var result redisx.LoadReport
+	if first := p.receive(ctx); first != nil {
+		var err error
+		if result, err = load(ctx, p.rowsFrom(ctx, first)); err != nil {
+			cancel(err)
+		}
+	}
+	for p.receive(ctx) != nil { //nolint:revive // A load may need only the first rows.
+	}
+	if err := context.Cause(ctx); err != nil {
+		return report.Loaded{}, err
+	}
+	p.explain(result)
+	rows := report.Loaded{Stored: result.Stored, Rejected: p.rejected + result.Rejected}
+	return rows, CheckUsed(rows)
+}
+
+// CheckUsed returns ErrNoRows unless some row was stored.
+func CheckUsed(rows report.Loaded) error {
+	switch {
+	case rows.Stored > 0:
+		return nil
+	case rows.Rejected == 0:
+		return fmt.Errorf("%w: the input has none", ErrNoRows)
+	}
+	return fmt.Errorf("%w: %d rejected", ErrNoRows, rows.Rejected)
+}
+
+type producer[T any] struct {
+	*Files
+	reader   *input.Reader
+	queue    chan []T
+	rows     atomic.Int64 // that were passed on
+	rejected int64
+	lines    lineMap
+}
+
+func newProducer[T any](f *Files) *producer[T] {
+	p := &producer[T]{Files: f, queue: make(chan []T, queueDepth)}
+	p.reader = &input.Reader{Options: f.options, Notice: f.console.Say, Reject: p.reject}
+	if f.quiet {
+		p.reader.Notice = func(string) {}
+	}
+	return p
+}
+
+func (p *producer[T]) reject(at input.Position, err error) {
+	if p.rejected++; !p.quiet {
+		p.console.Remark(at, "rejected: "+err.Error())
+	}
+}
+
+func (p *producer[T]) produce(ctx context.Context, parse Parse[T]) error {
+	batch := make([]T, 0, batchRows)
+	send := func() error {
+		select {
+		case p.queue <- batch:
+		case <-ctx.Done():
+			return input.Stop(ctx.Err())
+		}
+		p.rows.Add(int64(len(batch)))
+		batch = make([]T, 0, batchRows)
+		return nil
+	}
+	for _, src := range p.sources {
+		p.lines.newFile()
+		err := parse(p.reader, src, func(row T) error {
+			p.lines.add(p.reader)
+			if batch = append(batch, row); len(batch) < batchRows {
+				return nil
+			}
+			return send()
+		})
+		if err != nil {
+			return err
+		}
+	}
+	if len(batch) == 0 {
+		return nil
+	}
+	return send()
+}
+
+// receive returns nil at the end, and when ctx is done.
+func (p *producer[T]) receive(ctx context.Context) []T {
+	select {
+	case batch := <-p.queue:
+		return batch
+	case <-ctx.Done():
+		return nil
+	}
+}
+
+func (p *producer[T]) rowsFrom(ctx context.Context, first []T) iter.Seq2[T, error] {
+	return func(yield func(T, error) bool) {
+		for batch := first; batch != nil; batch = p.receive(ctx) {
+			for _, row := range batch {
+				if !yield(row, nil) {
+					return
+				}
+			}
+		}
+		if err := ctx.Err(); err != nil {
+			yield(*new(T), err)
+		}
+	}
+}
+
+// explain reports the rows that only the load could judge, such as those of expired days.
+func (p *producer[T]) explain(result redisx.LoadReport) {
+	for _, r := range result.Rejections {
+		p.console.Remark(p.lines.find(r.Position), "rejected: "+r.Err.Error())
+	}
+	if more := result.Rejected - int64(len(result.Rejections)); more > 0 {
+		p.console.Say(fmt.Sprintf("%d later rows were refused too; a load describes only the first %d", more, redisx.MaxRejections))
+	}
+}

@@ -1,0 +1,119 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"hash/maphash"
+	"iter"
+	"math"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/tallybit/tallybit/cmd/tallybit/internal/feed"
+	"github.com/tallybit/tallybit/cmd/tallybit/internal/input"
+	"github.com/tallybit/tallybit/cmd/tallybit/internal/report"
+	"github.com/tallybit/tallybit/nearby"
+	"github.com/tallybit/tallybit/redisx"
+)
+
+// rememberedIDs bounds the memory that naming repeated ids takes, to about 40 MB.
+const rememberedIDs = 1 << 20
+
+func (s *session) nearbyCommand() *cobra.Command {
+	var q nearby.Query
+	cmd := &cobra.Command{
+		Use:   "nearby [FILE...] --at=LAT,LON [--radius 70km]",
+		Short: "List the places nearest to a point",
+		Example: `  tallybit nearby airports.csv --at=-16.7,179.9 --radius 70km
+  tallybit nearby --redis redis://localhost:6379 --name shops --at=39.9,116.4 --limit 5`,
+	}
+	load := s.placesFlags(cmd)
+	cmd.RunE = s.reporting(job{title: "Nearby", name: placesName, do: func(ctx context.Context) (report.Report, error) {
+		if err := s.prepare(ctx, "nearby", load); err != nil {
+			return nil, err
+		}
+		return s.search(ctx, q)
+	}})
+	cmd.Flags().Var(parsed(&q.Center, "LAT,LON", "", parseCenter), "at", "the point to measure from, in degrees")
+	cmd.Flags().Var(parsed(&q.Radius, "DISTANCE", "", parseRadius), "radius", "how far to look, in m, km, mi or ft (default any distance)")
+	cmd.Flags().Var(parsed(&q.Limit, "N", "20", between(1, math.MaxInt32)), "limit", "the most places to list")
+	_ = cmd.MarkFlagRequired("at") // The flag exists.
+	return cmd
+}
+
+func parseCenter(text string) (nearby.Point, error) {
+	first, second, _ := strings.Cut(text, ",")
+	lat, latErr := strconv.ParseFloat(strings.TrimSpace(first), 64)
+	lon, lonErr := strconv.ParseFloat(strings.TrimSpace(second), 64)
+	if latErr != nil || lonErr != nil {
+		return nearby.Point{}, errors.New("not a latitude and a longitude, as in -16.7,179.9")
+	}
+	p := nearby.Point{Lat: lat, Lon: lon}
+	return p, p.ValidateCenter()
+}
+
+func parseRadius(text string) (nearby.Distance, error) {
+	radius, err := nearby.ParseDistance(text)
+	if err == nil && radius <= 0 { // The library reads zero as any distance.
+		err = errors.New("a radius must be above zero")
+	}
+	return radius, err
+}
+
+func (s *session) search(ctx context.Context, q nearby.Query) (report.Places, error) {
+	index, err := nearby.Open(ctx, s.client, s.name, nearby.Config{})
+	if err != nil {
+		return nil, err
+	}
+	q.Budget = math.MaxInt32 // The budget protects an application's requests. A person can wait, or press Ctrl-C.
+	hits, err := index.Search(ctx, q)
+	return report.NewPlaces(hits), err
+}
+
+func (s *session) placesFlags(cmd *cobra.Command) loader {
+	s.tableFlags(cmd)
+	cmd.Flags().StringVar(&s.file.Lat, "lat", "", "the `COLUMN` of latitudes, by name or by number from 1")
+	cmd.Flags().StringVar(&s.file.Lon, "lon", "", "the `COLUMN` of longitudes")
+	return s.loadPlaces
+}
+
+func (s *session) loadPlaces(ctx context.Context) (report.Loaded, error) {
+	seen, seed, repeats := map[uint64]struct{}{}, maphash.MakeSeed(), int64(0)
+	parse := func(r *input.Reader, src input.Source, emit func(nearby.Item) error) error {
+		return r.Places(src, func(id string, lat, lon float64) error {
+			item := nearby.Item{ID: id, Point: nearby.Point{Lat: lat, Lon: lon}}
+			if err := item.Validate(); err != nil {
+				return err
+			}
+			hash := maphash.String(seed, id)
+			if _, ok := seen[hash]; ok {
+				repeats++
+				s.console.Remark(r.At(), fmt.Sprintf("the id %q is repeated; this later place wins", id))
+			} else if len(seen) < rememberedIDs {
+				seen[hash] = struct{}{}
+			}
+			return emit(item)
+		})
+	}
+	return feed.Run(ctx, s.files(s.paths...), parse, func(ctx context.Context, items iter.Seq2[nearby.Item, error]) (r redisx.LoadReport, err error) {
+		index, err := nearby.Open(ctx, s.client, s.name, nearby.Config{})
+		if err != nil {
+			return r, err
+		}
+		before, err := index.Count(ctx)
+		if err != nil {
+			return r, err
+		}
+		if r, err = index.Load(ctx, items); err != nil {
+			return r, err
+		}
+		after, err := index.Count(ctx)
+		if unnamed := r.Stored - (after - before) - repeats; err == nil && unnamed > 0 {
+			s.console.Say(fmt.Sprintf("rows that replaced a place which was stored already under the same id: %d", unnamed))
+		}
+		return r, err
+	})
+}

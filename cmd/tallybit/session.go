@@ -1,0 +1,247 @@
+package main
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"io"
+	"os"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+
+	"github.com/tallybit/tallybit/bloom"
+	"github.com/tallybit/tallybit/cmd/tallybit/internal/connect"
+	"github.com/tallybit/tallybit/cmd/tallybit/internal/feed"
+	"github.com/tallybit/tallybit/cmd/tallybit/internal/input"
+	"github.com/tallybit/tallybit/cmd/tallybit/internal/report"
+	"github.com/tallybit/tallybit/internal/embedded"
+	"github.com/tallybit/tallybit/period"
+	"github.com/tallybit/tallybit/redisx"
+)
+
+// passwordVariable keeps a password out of the command line, which other users of a machine can read.
+const passwordVariable = "TALLYBIT_PASSWORD"
+
+// session is one run of the command: its common flags, its server and its files.
+type session struct {
+	stdin   io.Reader
+	stdout  io.Writer
+	console *feed.Console
+
+	target       connect.Target
+	prefix, name string
+	shown        period.Span
+	by           period.Grain
+	file         input.Options
+	filter       bloom.Config
+	dense        *idRange
+	event        string
+	expected     int
+	json, csv    bool
+	html         string
+
+	started  bool // the command line has been accepted
+	storing  bool // this is a load
+	paths    []string
+	rdb      redis.UniversalClient
+	client   *redisx.Client // creates nothing on a server that is only reported on
+	existing *redisx.Client // never creates
+	cleanups []func()
+
+	alsoDrawn []report.Report // by --html, below the report that is printed
+}
+
+// job is what a command does once its server is there.
+type job struct {
+	title string
+	// name is the structure's, where --name gives none.
+	name string
+	// dated jobs take --from and --to.
+	dated bool
+	do    func(ctx context.Context) (report.Report, error)
+}
+
+// reporting returns the RunE of a command that reads files or a server.
+func (s *session) reporting(j job) func(*cobra.Command, []string) error {
+	return func(cmd *cobra.Command, paths []string) error {
+		switch remote := s.target.URL != ""; {
+		case remote && len(paths) > 0:
+			return usage("give a file or --redis, not both; 'tallybit load' stores a file")
+		case !remote && len(paths) == 0:
+			return usage("give a file, - for standard input, or --redis URL")
+		}
+		return s.perform(cmd, paths, j)
+	}
+}
+
+func (s *session) perform(cmd *cobra.Command, paths []string, j job) error {
+	if err := s.check(cmd, paths, j); err != nil {
+		return err
+	}
+	s.started, s.paths, s.name = true, paths, cmp.Or(s.name, j.name)
+	if err := s.connect(cmd.Context()); err != nil {
+		return err
+	}
+	r, err := j.do(cmd.Context())
+	if err != nil {
+		return err
+	}
+	if err := s.print(r); err != nil {
+		return err
+	}
+	source := s.prefix + " · " + s.name
+	if len(paths) > 0 {
+		source = filepath.Base(paths[0])
+		for _, path := range paths[1:] {
+			source += ", " + filepath.Base(path)
+		}
+	}
+	if j.dated {
+		source += " · days in " + s.zone().String()
+	}
+	return s.draw(j.title, strings.TrimSuffix(source, " · "), append([]report.Report{r}, s.alsoDrawn...)...)
+}
+
+func (s *session) check(cmd *cobra.Command, paths []string, j job) error {
+	stdin := slices.Index(paths, input.Stdin)
+	switch {
+	case s.json && s.csv:
+		return usage("give --json or --csv, not both")
+	case !j.dated && (cmd.Flags().Changed("from") || cmd.Flags().Changed("to")):
+		return usage("--from and --to choose the periods shown, and %s shows none", cmd.CommandPath())
+	case s.shown.Len() == 0:
+		return usage("--from %v is after --to %v", s.shown.First, s.shown.Last)
+	case stdin >= 0 && slices.Contains(paths[stdin+1:], input.Stdin):
+		return usage("standard input can be read only once")
+	}
+	page, _ := os.Stat(s.html)
+	for _, path := range paths {
+		if info, err := os.Stat(path); err == nil && page != nil && os.SameFile(info, page) {
+			return usage("--html %s would overwrite the input", s.html)
+		} else if err != nil && path != input.Stdin { // Before a load has stored the files ahead of it.
+			s.started = true
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *session) connect(ctx context.Context) (err error) {
+	if s.target.URL == "" {
+		rdb, stop, err := embedded.Start()
+		if err != nil {
+			return err
+		}
+		s.rdb, s.cleanups = rdb, append(s.cleanups, stop)
+	} else {
+		s.target.Password = os.Getenv(passwordVariable)
+		if s.rdb, err = s.target.Open(ctx); err != nil {
+			return err
+		}
+		s.cleanups = append(s.cleanups, func() { _ = s.rdb.Close() })
+	}
+	if s.existing, err = redisx.New(s.rdb, redisx.Config{Prefix: s.prefix, MustExist: true}); err != nil {
+		return err
+	}
+	s.client, err = redisx.New(s.rdb, redisx.Config{Prefix: s.prefix, MustExist: s.target.URL != "" && !s.storing})
+	return err
+}
+
+func (s *session) close() {
+	s.console.Flush()
+	for _, cleanup := range slices.Backward(s.cleanups) {
+		cleanup()
+	}
+}
+
+// stored returns the layout of the session's structure, or nil if a load is about to create it.
+func (s *session) stored(ctx context.Context, kind string) (*redisx.Layout, error) {
+	space, err := s.existing.Space(kind, s.name)
+	if err != nil {
+		return nil, err
+	}
+	layout, err := space.Open(ctx)
+	if errors.Is(err, redisx.ErrNotFound) {
+		if len(s.paths) > 0 {
+			return nil, nil
+		}
+		err = errors.New(err.Error() + "; 'tallybit inspect' lists what is, and --name and --prefix choose")
+	}
+	return layout, err
+}
+
+// adoptZone makes a stored structure's zone the one in which files are read, unless --zone names one.
+func (s *session) adoptZone(layout *redisx.Layout) (err error) {
+	if layout != nil && s.file.Zone == nil {
+		s.file.Zone, err = layout.Zone()
+	}
+	return err
+}
+
+func (s *session) zone() *time.Location { return cmp.Or(s.file.Zone, time.UTC) }
+
+// timeline returns the whole periods to show of data, and how to mark the last.
+func (s *session) timeline(data period.Span) (period.Span, report.Timeline) {
+	t := report.Timeline{By: s.by, Through: data.Last}
+	if data.Last == period.DayOf(s.client.Now(), s.zone()) {
+		t.Through--
+	}
+	whole := func(span period.Span) period.Span {
+		return period.Span{First: s.by.Of(span.First).First, Last: s.by.Of(span.Last).Last}
+	}
+	return whole(data).Intersect(whole(s.shown)).Intersect(period.Span{First: redisx.MinDay, Last: redisx.MaxDay}), t
+}
+
+// files returns the feed of the given paths.
+func (s *session) files(paths ...string) *feed.Files {
+	f := feed.NewFiles(paths, s.stdin, s.file, s.console)
+	s.cleanups = append(s.cleanups, f.Close)
+	return f
+}
+
+func (s *session) print(r report.Report) error {
+	s.console.Flush()
+	if !s.json && !s.csv {
+		return report.Text(s.stdout, r, styleOf(s.stdout))
+	}
+	if note := report.Partial(r); note != "" {
+		s.console.Say(note)
+	}
+	if s.json {
+		return report.JSON(s.stdout, r)
+	}
+	return report.CSV(s.stdout, r)
+}
+
+func (s *session) draw(title, source string, reports ...report.Report) error {
+	if s.html == "" {
+		return nil
+	}
+	var page bytes.Buffer
+	if err := report.HTML(&page, title, source, reports...); err != nil {
+		return err
+	}
+	return os.WriteFile(s.html, page.Bytes(), 0o666)
+}
+
+func styleOf(w io.Writer) report.Style {
+	file, ok := w.(*os.File)
+	if !ok || !term.IsTerminal(int(file.Fd())) || os.Getenv("TERM") == "dumb" {
+		return report.Style{}
+	}
+	width, _, _ := term.GetSize(int(file.Fd()))
+	return report.Style{Width: cmp.Or(max(width, 0), 80), Color: os.Getenv("NO_COLOR") == "" && obeysEscapes()}
+}
+
+// obeysEscapes is false in the old console of Windows, which would show the codes as text.
+func obeysEscapes() bool {
+	return runtime.GOOS != "windows" || os.Getenv("WT_SESSION")+os.Getenv("TERM")+os.Getenv("TERM_PROGRAM") != ""
+}
