@@ -27,7 +27,7 @@ for level = 0, 3 do
   if #members <= room then
     local added = redis.call('SADD', node, unpack(members))
     if size == 0 and ttl ~= '0' then redis.call('PEXPIRE', node, ttl) end
-    if level > 0 and added > 0 then redis.call('HINCRBY', head, 'count', added) end
+    if level > 0 then redis.call('HINCRBY', head, 'count', added) end
     if level > depth then
       redis.call('HSET', head, 'depth', level)
       if ttl ~= '0' then redis.call('PEXPIRE', head, ttl) end

@@ -17,7 +17,8 @@ const directLeaves = 8
 // leaf's size and depth, and reads level 0, which is all of a small set.
 func start(ctx context.Context, plans ...*plan) error {
 	err := eachInOneTrip(ctx, plans, (*plan).tryDirect)
-	if redis.HasErrorPrefix(err, "CROSSSLOT") { // A proxy, or a Cluster of one node, behind a plain client.
+	// A proxy behind a plain client may refuse mixed slots. And read singly, a key of the wrong type is named.
+	if redis.HasErrorPrefix(err, "CROSSSLOT") || redis.HasErrorPrefix(err, "WRONGTYPE") {
 		err = eachInOneTrip(ctx, plans, (*plan).readLeaves)
 	}
 	if err != nil {
@@ -128,8 +129,8 @@ func (l *leaf) takeHead(fields []string) error {
 		return nil
 	}
 	l.depth, _ = strconv.Atoi(fields[0])
-	below, _ := strconv.ParseInt(fields[1], 10, 64)
-	if l.depth < 1 || l.depth > maxDepth || below < 1 {
+	below, err := strconv.ParseInt(fields[1], 10, 64)
+	if l.depth < 1 || l.depth > maxDepth || err != nil || below < 0 {
 		return redisx.Errorf(redisx.ErrLayout, "%s holds depth %q and count %q, which this package did not write", l.tree.head(), fields[0], fields[1])
 	}
 	l.size += below

@@ -65,7 +65,7 @@ func setsLarge(e *Env) {
 			e.Compare(row)
 		}
 		agree(op, ours, theirs)
-		check(e.Setup.Unlink(e.Ctx, scratch).Err())
+		check(e.Setup.Del(e.Ctx, scratch).Err()) // UNLINK's thread would take a core from the next row.
 	}
 	count("And with a set of 100", 0, sets.And(huge, few), "SINTERCARD", func(ctx context.Context) (int64, error) {
 		return e.Redis.SInterCard(ctx, 0, hugeKey, fewKey).Result()

@@ -1,0 +1,220 @@
+package ranksuite
+
+import (
+	"errors"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/tallybit/tallybit/internal/suite"
+	"github.com/tallybit/tallybit/period"
+	"github.com/tallybit/tallybit/rank"
+	"github.com/tallybit/tallybit/redisx"
+)
+
+func loneCallsAreOneRoundTrip(t *testing.T, e *suite.Env) {
+	ctx, spy := t.Context(), e.Spy(t)
+	b, f := open(t, spy.Client, rank.Config{}).AllTime(), openFeeds(t, spy.Client, 0).Feed("post")
+	suite.OK(t, b.Set(ctx, "a", 1))
+	for name, call := range map[string]func() error{
+		"Set":     func() error { return b.Set(ctx, "a", 2) },
+		"Add":     func() error { return errOf(b.Add(ctx, "a", 2)) },
+		"Remove":  func() error { return b.Remove(ctx, "b") },
+		"Top":     func() error { return errOf(b.Top(ctx, 3)) },
+		"Score":   func() error { return errOf(b.Score(ctx, "a")) },
+		"Around":  func() error { return errOf(b.Around(ctx, "a", 2)) },
+		"Count":   func() error { return errOf(b.Count(ctx, 0, 9)) },
+		"Between": func() error { ranks(t, b, "a"); return nil },
+		"Push":    func() error { return f.Push(ctx, rank.Item{ID: "a"}) },
+		"Page":    func() error { return pageErr(f.Page(ctx, "", 3)) },
+	} {
+		// The first call loads a script, and once a second a call also reads the layout.
+		suite.Eventually(t, name+" in one round trip", func() bool {
+			spy.Trips()
+			suite.OK(t, call())
+			return len(spy.Trips()) == 1
+		})
+	}
+}
+
+func lostReplies(t *testing.T, e *suite.Env) {
+	ctx, spy := t.Context(), e.Spy(t)
+	b, f := open(t, spy.Client, rank.Config{}).AllTime(), openFeeds(t, spy.Client, 2).Feed("post")
+	spy.LoseReply("eval")
+	suite.Is(t, errOf(b.Add(ctx, "a", 5)), redisx.ErrUnknownOutcome)
+	suite.Equal(t, suite.Must(b.Score(ctx, "a"))(t), 5)
+	for _, write := range []func() error{
+		func() error { return b.Set(ctx, "b", 5) },
+		func() error { return errOf(b.KeepBest(ctx, "c", 5)) },
+		func() error { return errOf(b.Load(ctx, suite.Seq([]rank.Entry{{Member: "d", Score: 5}}))) },
+		func() error { return b.Remove(ctx, "b") },
+		func() error { return f.Push(ctx, rank.Item{ID: "1"}) },
+		func() error { return f.Push(ctx, rank.Item{ID: "2"}) },
+		func() error { return f.Push(ctx, rank.Item{ID: "3"}) },
+		func() error { return f.Remove(ctx, "3") },
+	} {
+		spy.LoseReply("eval")
+		suite.OK(t, write())
+	}
+	ranks(t, b, "a", "c", "d")
+	suite.Equal(t, idsOf(read(t, f, 5)), []string{"2"})
+}
+
+func killedLoad(t *testing.T, e *suite.Env) {
+	ctx, b, want, killed := t.Context(), open(t, e.Client, rank.Config{}).AllTime(), tied(900), errors.New("killed")
+	report, err := b.Load(ctx, func(yield func(rank.Entry, error) bool) {
+		for _, entry := range want[:600] {
+			yield(entry, nil)
+		}
+		yield(rank.Entry{}, killed)
+	})
+	suite.Is(t, err, killed)
+	suite.Equal(t, all(t, b), want[:report.Stored])
+	suite.Must(b.Load(ctx, suite.Seq(want)))(t)
+	suite.Equal(t, all(t, b), want)
+}
+
+func evictedKeys(t *testing.T, e *suite.Env) {
+	e.SetNow(noon)
+	ctx, b, f := t.Context(), open(t, e.Client, rank.Config{KeepDays: 1}).Current(period.Daily), openFeeds(t, e.Client, 0).Feed("post")
+	for _, part := range []string{"z", "h"} {
+		suite.OK(t, b.Set(ctx, "a", 1))
+		suite.OK(t, f.Push(ctx, rank.Item{ID: "a"}))
+		expireIn(t, e, "day.2025-01-15", day+day/2)
+		for key, calls := range map[string]func() []error{
+			":{rank:b:=day.2025-01-15}:": func() []error { return []error{errOf(b.Add(ctx, "a", 1)), errOf(b.Rank(ctx, "a")), b.Remove(ctx, "a")} },
+			":{feed:f:=post}:":           func() []error { return []error{f.Push(ctx, rank.Item{ID: "a"}), f.Remove(ctx, "a")} },
+		} {
+			suite.OK(t, e.Admin.Unlink(ctx, e.Prefix+key+part).Err())
+			for _, err := range calls() {
+				suite.Is(t, err, redisx.ErrLayout, key+part, "evicted")
+			}
+		}
+		suite.OK(t, errors.Join(b.Drop(ctx), f.Drop(ctx)))
+	}
+}
+
+func flushIsNoticed(t *testing.T, e *suite.Env) {
+	e.SetNow(noon)
+	ctx, b, f := t.Context(), open(t, e.Client, rank.Config{}).AllTime(), openFeeds(t, e.Client, 0).Feed("post")
+	e.Flush(t)
+	e.SetNow(noon.Add(time.Minute))
+	suite.Eventually(t, "reads that notice", func() bool {
+		return errors.Is(errOf(b.Top(ctx, 1)), redisx.ErrLayout) && errors.Is(errOf(f.Len(ctx)), redisx.ErrLayout)
+	})
+	suite.Is(t, b.Set(ctx, "a", 1), redisx.ErrLayout)
+	suite.Is(t, f.Push(ctx, rank.Item{ID: "a"}), redisx.ErrLayout)
+	suite.Equal(t, e.Keys(t), nil)
+}
+
+func concurrentOpen(t *testing.T, e *suite.Env) {
+	var (
+		wg   sync.WaitGroup
+		wins [2]atomic.Int32
+	)
+	for i := range 10 {
+		c, n := e.NewClient(t), 1+i%2
+		wg.Go(func() {
+			for _, err := range []error{errOf(rank.Open(t.Context(), c, "b", rank.Config{KeepDays: n})), errOf(rank.OpenFeeds(t.Context(), c, "f", rank.FeedConfig{Cap: n}))} {
+				if err == nil {
+					wins[n-1].Add(1)
+				} else if !errors.Is(err, redisx.ErrLayout) {
+					t.Error(err)
+				}
+			}
+		})
+	}
+	wg.Wait()
+	suite.Equal(t, []int32{wins[0].Load() % 5, wins[0].Load() + wins[1].Load()}, []int32{0, 10})
+	suite.Is(t, errOf(rank.Open(t.Context(), e.Client, "b", rank.Config{LowestFirst: true})), redisx.ErrLayout, "order")
+}
+
+func wrongType(t *testing.T, e *suite.Env) {
+	ctx, b, f := t.Context(), open(t, e.Client, rank.Config{}).AllTime(), openFeeds(t, e.Client, 0).Feed("post")
+	board, feed := e.Prefix+":{rank:b:=all}:z", e.Prefix+":{feed:f:=post}:z"
+	for _, key := range []string{board, feed} {
+		suite.OK(t, e.Admin.Set(ctx, key, "text", 0).Err())
+	}
+	suite.Fails(t, b.Set(ctx, "a", 1), board, "WRONGTYPE")
+	suite.Fails(t, errOf(b.Top(ctx, 1)), board, "WRONGTYPE")
+	suite.Fails(t, f.Push(ctx, rank.Item{ID: "a"}), feed, "WRONGTYPE")
+	suite.Equal(t, len(e.Keys(t)), 4)
+
+	for _, key := range []string{board, feed} {
+		suite.OK(t, e.Admin.Unlink(ctx, key).Err())
+		suite.OK(t, e.Admin.Do(ctx, "zadd", key, 0, "x").Err())
+	}
+	suite.Is(t, errOf(b.Top(ctx, 1)), redisx.ErrLayout, board)
+	suite.Is(t, pageErr(f.Page(ctx, "", 1)), redisx.ErrLayout, feed)
+}
+
+func hostileNames(t *testing.T, e *suite.Env) {
+	ctx, b, fs := t.Context(), open(t, e.Client, rank.Config{}).AllTime(), openFeeds(t, e.Client, 0)
+	names := []string{"a", "a}:z", "{a}", "{}", "*", "%2A", "\x00", "\xff\xfe", "7", "07", "1790000000000000001", "1790000000000000002", strings.Repeat("é", rank.MaxID/2)}
+	for _, name := range names {
+		suite.Must(b.Add(ctx, name, 1))(t)
+		suite.OK(t, fs.Feed(name).Push(ctx, rank.Item{ID: name, At: noon, Body: name}))
+	}
+	ranks(t, b, names...)
+	for i, name := range names {
+		suite.Equal(t, suite.Must(b.Rank(ctx, name))(t).Rank, int64(i+1))
+		suite.Equal(t, read(t, fs.Feed(name), 2), []rank.Item{{ID: name, At: noon, Body: name}})
+	}
+}
+
+func dropSparesNeighbours(t *testing.T, e *suite.Env) {
+	ctx := t.Context()
+	for _, name := range []string{"b:", "b:=all", "bb", "b*", "b"} {
+		bs, fs := suite.Must(rank.Open(ctx, e.Client, name, rank.Config{}))(t), suite.Must(rank.OpenFeeds(ctx, e.Client, name, rank.FeedConfig{}))(t)
+		before := e.Keys(t)
+		suite.OK(t, errors.Join(bs.AllTime().Set(ctx, "a", 1), fs.Feed("a").Push(ctx, rank.Item{ID: "a"})))
+		if name == "b*" || name == "b" {
+			suite.OK(t, errors.Join(bs.Drop(ctx), fs.Drop(ctx)))
+			suite.Equal(t, e.Keys(t), slices.DeleteFunc(before, func(key string) bool {
+				return strings.HasSuffix(key, ":b}:layout") || strings.HasSuffix(key, ":b%2A}:layout")
+			}))
+		}
+	}
+	suite.Equal(t, len(e.Keys(t)), 3*6)
+}
+
+func pinnedBytes(t *testing.T, e *suite.Env) {
+	ctx, b, f := t.Context(), open(t, e.Client, rank.Config{LowestFirst: true}).AllTime(), openFeeds(t, e.Client, 0).Feed("post")
+	suite.OK(t, b.Set(ctx, "ann", 1))
+	suite.OK(t, b.Set(ctx, "ann", 42))
+	const stamp = "\xff\xff\xff\xff\xff\xfe\xff"
+	suite.Equal(t, e.Admin.ZScore(ctx, e.Prefix+":{rank:b:=all}:z", stamp+"ann").Val(), -42)
+	suite.Equal(t, e.Admin.HGetAll(ctx, e.Prefix+":{rank:b:=all}:h").Val(), map[string]string{"": "2", "ann": stamp + "-42"})
+
+	suite.OK(t, f.Push(ctx, rank.Item{ID: "c1", At: time.Unix(0, 1)}))
+	suite.OK(t, f.Push(ctx, rank.Item{ID: "c2", At: time.Unix(0, 0x0102), Body: "hi"}))
+	const position = "\x00\x00\x00\x00\x00\x00\x01\x02" + "\x00\x00\x00\x00\x00\x01\x00"
+	suite.Equal(t, e.Admin.ZRange(ctx, e.Prefix+":{feed:f:=post}:z", 1, 1).Val(), []string{position + "\x00\x02c2hi"})
+	suite.Equal(t, e.Admin.HGet(ctx, e.Prefix+":{feed:f:=post}:h", "c2").Val(), position)
+	_, cursor, err := f.Page(ctx, "", 1)
+	suite.Equal(t, suite.Must(cursor, err)(t), "AAAAAAAAAQIAAAAAAAEA")
+}
+
+func golden(t *testing.T, e *suite.Env) {
+	e.SetNow(noon)
+	ctx, entries := t.Context(), tied(3)
+	items := []rank.Item{{ID: "c1", At: noon, Body: "first"}, {ID: "c2", At: noon}}
+	e.Golden(t, "rank", func() {
+		bs := open(t, e.Client, rank.Config{KeepDays: 30})
+		suite.Must(bs.AllTime().Load(ctx, suite.Seq(entries)))(t)
+		suite.OK(t, bs.Current(period.Weekly).Set(ctx, "ann", -rank.MaxScore))
+		for _, item := range items {
+			suite.OK(t, openFeeds(t, e.Client, 5).Feed("post").Push(ctx, item))
+		}
+	}, func() {
+		bs, f := open(t, e.Client, rank.Config{}), openFeeds(t, e.Client, 0).Feed("post")
+		suite.Equal(t, suite.Must(bs.On(period.Weekly, today).Rank(ctx, "ann"))(t), rank.Entry{Member: "ann", Score: -rank.MaxScore, Rank: 1})
+		suite.Must(bs.AllTime().KeepBest(ctx, "new", 0))(t)
+		suite.Equal(t, all(t, bs.AllTime()), append(entries[:3:3], rank.Entry{Member: "new", Rank: 4}))
+		suite.OK(t, f.Push(ctx, rank.Item{ID: "c3"}))
+		suite.Equal(t, read(t, f, 1), []rank.Item{{ID: "c3", At: noon}, items[1], items[0]})
+	})
+}

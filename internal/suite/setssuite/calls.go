@@ -1,0 +1,125 @@
+package setssuite
+
+import (
+	"errors"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/tallybit/tallybit/internal/suite"
+	"github.com/tallybit/tallybit/period"
+	"github.com/tallybit/tallybit/redisx"
+	"github.com/tallybit/tallybit/sets"
+)
+
+func loneCallsAreOneRoundTrip(t *testing.T, e *suite.Env) {
+	e.SetNow(noon)
+	ctx, spy := t.Context(), e.Spy(t)
+	f, year := open(t, spy.Client, sets.Config{By: sets.ByMonth, Reverse: true}), period.Span{First: period.Date(2024, time.February, 1), Last: today}
+	quarter := period.Span{First: period.Date(2024, time.November, 1), Last: today}
+	large, small := f.Set("large"), f.Set("small")
+	suite.OK(t, large.Add(ctx, ids(0, 600)...))
+	for name, call := range map[string]func() error{
+		"Add":            func() error { return large.Add(ctx, "u") },
+		"Remove":         func() error { return large.Remove(ctx, "u") },
+		"Has":            func() error { _, err := large.Any(year).Has(ctx, "599"); return err },
+		"Count":          func() error { _, err := large.Count(ctx); return err },
+		"And":            func() error { _, err := sets.And(small, f.Set("other")).Count(ctx); return err },
+		"SetsOf":         func() error { holdsOne(t, f.SetsOf("7").Any(quarter)); return nil },
+		"SetsOf, a year": func() error { holdsOne(t, f.SetsOf("7").Any(year)); return nil },
+	} {
+		suite.OK(t, call())                                          // Loads the script.
+		suite.Eventually(t, name+" in one round trip", func() bool { // Once a second a call also reads the layout.
+			spy.Trips()
+			suite.OK(t, call())
+			return len(spy.Trips()) == 1
+		})
+	}
+}
+
+func holdsOne(t *testing.T, q sets.Query) {
+	t.Helper()
+	suite.Equal(t, suite.Collect(t, q.Members(t.Context())), []string{"large"})
+}
+
+func badInput(t *testing.T, e *suite.Env) {
+	e.SetNow(noon)
+	ctx := t.Context()
+	for _, cfg := range []sets.Config{{By: 9}, {By: -1}, {KeepDays: 3}, {By: sets.ByDay, KeepDays: -1}, {Zone: time.Local}} {
+		_, err := sets.Open(ctx, e.Client, "f", cfg)
+		suite.Is(t, err, redisx.ErrInvalid, `sets: open "f"`)
+	}
+	suite.Equal(t, e.Keys(t), nil)
+
+	plain, daily := open(t, e.Client, sets.Config{}), suite.Must(sets.Open(ctx, e.Client, "d", sets.Config{By: sets.ByDay}))(t)
+	long := strings.Repeat("x", sets.MaxID+1)
+	suite.Is(t, plain.Set("s").Add(ctx, "a", ""), redisx.ErrInvalid, "member")
+	suite.Is(t, plain.Set("s").Remove(ctx, long), redisx.ErrInvalid, "513")
+	suite.Is(t, plain.Set("").Add(ctx, "a"), redisx.ErrInvalid, "name")
+	suite.Is(t, plain.Set("s").On(today).Add(ctx, "a"), redisx.ErrInvalid, "undated")
+	suite.Is(t, daily.Set("s").On(redisx.MaxDay+1).Add(ctx, "a"), redisx.ErrInvalid, "2100-01-01")
+	suite.Is(t, sets.Set{}.Drop(ctx), redisx.ErrInvalid, "zero")
+	suite.Is(t, plain.SetKeepDays(ctx, 3), redisx.ErrInvalid, "undated")
+	for word, q := range map[string]sets.Query{
+		"Config.Reverse":    plain.SetsOf("a").Query,
+		"undated":           plain.Set("s").Any(today.Span()),
+		"before it begins":  daily.Set("s").Any(period.Span{First: today, Last: today - 1}),
+		"more than 10000":   daily.Set("s").Any(period.Span{Last: today}),
+		"at least one":      sets.And(),
+		"nil or zero":       sets.Or(nil, sets.Query{}),
+		"different clients": sets.Or(plain.Set("s"), open(t, e.NewClient(t), sets.Config{}).Set("s")),
+	} {
+		_, err := q.Count(ctx)
+		suite.Is(t, err, redisx.ErrInvalid, word)
+		_, err = q.Has(ctx, "a")
+		suite.Is(t, err, redisx.ErrInvalid, word)
+		_, err = sets.CountEach(ctx, plain.Set("s"), q)
+		suite.Is(t, err, redisx.ErrInvalid, word)
+		suite.Is(t, firstError(t, q), redisx.ErrInvalid, word)
+	}
+	suite.OK(t, plain.Set("s").Add(ctx))
+	holds(t, sets.Or())
+	suite.Equal(t, suite.Must(sets.Or().Has(ctx, "a"))(t), false)
+	suite.Equal(t, len(e.Keys(t)), 2)
+}
+
+func firstError(t *testing.T, q sets.Query) error {
+	for _, err := range q.Members(t.Context()) {
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func loadRejectsByPosition(t *testing.T, e *suite.Env) {
+	e.SetNow(noon)
+	ctx, f := t.Context(), open(t, e.Client, sets.Config{By: sets.ByDay, KeepDays: 7})
+	report := suite.Must(f.Load(ctx, func(yield func(sets.Record, error) bool) {
+		_ = yield(sets.Record{Set: "s", Member: "a"}, nil) && yield(sets.Record{Set: "s"}, nil) &&
+			yield(sets.Record{Set: "s", Member: "old", Day: today - 8}, nil) && yield(sets.Record{}, redisx.Errorf(redisx.ErrInvalid, "bad row")) &&
+			yield(sets.Record{Set: "s", Member: "b", Day: today}, nil)
+	}))(t)
+	suite.Equal(t, []int64{report.Stored, report.Rejected}, []int64{2, 3})
+	for i, kind := range []error{redisx.ErrInvalid, redisx.ErrExpired, redisx.ErrInvalid} {
+		suite.Equal(t, report.Rejections[i].Position, int64(i+1))
+		suite.Is(t, report.Rejections[i].Err, kind)
+	}
+	holds(t, f.Set("s").Query, "a", "b")
+
+	broken := errors.New("disk failed")
+	_, err := f.Load(ctx, func(yield func(sets.Record, error) bool) { yield(sets.Record{}, broken) })
+	suite.Is(t, err, broken)
+}
+
+// failNth makes the nth round trip from now, and all after it, fail for good.
+func failNth(spy *suite.Spy, n int) {
+	spy.After(func([]redis.Cmder) error {
+		if n--; n <= 0 {
+			return redis.ErrClosed
+		}
+		return nil
+	})
+}

@@ -1,0 +1,271 @@
+package setssuite
+
+import (
+	"errors"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/tallybit/tallybit/internal/suite"
+	"github.com/tallybit/tallybit/period"
+	"github.com/tallybit/tallybit/redisx"
+	"github.com/tallybit/tallybit/sets"
+)
+
+const day = 24 * time.Hour
+
+// expireIn checks that there are data keys and that each has about want left; zero is for ever.
+func expireIn(t *testing.T, e *suite.Env, want time.Duration) {
+	t.Helper()
+	keys := dataKeys(t, e)
+	if len(keys) == 0 {
+		t.Fatal("no key is stored")
+	}
+	for _, key := range keys {
+		if ttl := max(0, suite.Must(e.Admin.PTTL(t.Context(), e.Prefix+key).Result())(t)); ttl > want || ttl < want-time.Hour {
+			t.Fatalf("%s has %v left, want %v", key, ttl, want)
+		}
+	}
+}
+
+func expiry(t *testing.T, e *suite.Env) {
+	e.SetNow(noon)
+	ctx, f := t.Context(), open(t, e.Client, sets.Config{By: sets.ByMonth, Reverse: true, KeepDays: 10})
+	s := f.Set("s").On(today)
+	suite.OK(t, s.Add(ctx, ids(0, 530)...))
+	suite.Must(f.Load(ctx, suite.Seq([]sets.Record{{Set: "loaded", Member: "x"}})))(t)
+	expireIn(t, e, 26*day+day/2)
+	for _, key := range dataKeys(t, e) {
+		suite.OK(t, e.Admin.Unlink(ctx, e.Prefix+key).Err())
+	}
+	e.SetNow(noon.Add(26 * day))
+	suite.OK(t, s.Add(ctx, ids(0, 530)...))
+	expireIn(t, e, day/2)
+
+	e.SetNow(noon.Add(27 * day))
+	suite.Is(t, s.Add(ctx, "late"), redisx.ErrExpired, "2025-01-31")
+	_, err := s.Count(ctx)
+	suite.Is(t, err, redisx.ErrExpired)
+	suite.Is(t, firstError(t, f.SetsOf("1").Any(period.Span{First: today.Month().First, Last: f.Today()})), redisx.ErrExpired)
+	holds(t, f.Set("s").Query)
+}
+
+func changeKeepDays(t *testing.T, e *suite.Env) {
+	e.SetNow(noon)
+	ctx, f := t.Context(), open(t, e.Client, sets.Config{By: sets.ByDay, Reverse: true})
+	other := open(t, e.NewClient(t), sets.Config{})
+	suite.OK(t, f.Set("s").On(today-3).Add(ctx, "old"))
+	suite.OK(t, f.Set("a}:b:2020-01-01").Add(ctx, ids(0, 520)...))
+	_, err := sets.Open(ctx, e.Client, "f", sets.Config{By: sets.ByDay, KeepDays: 2})
+	suite.Is(t, err, redisx.ErrLayout, "keep-days")
+
+	suite.OK(t, f.SetKeepDays(ctx, 2))
+	suite.OK(t, other.Set("s").Add(ctx, "new"))
+	expireIn(t, e, 2*day+day/2)
+	suite.OK(t, f.SetKeepDays(ctx, 0))
+	expireIn(t, e, 0)
+	_, err = other.Set("s").On(today - 3).Count(ctx)
+	suite.Is(t, err, redisx.ErrExpired)
+	suite.Is(t, f.SetKeepDays(ctx, -1), redisx.ErrInvalid)
+}
+
+func expiryDuringAWalk(t *testing.T, e *suite.Env) {
+	e.SetNow(noon)
+	ctx, s := t.Context(), open(t, e.Client, sets.Config{By: sets.ByDay, KeepDays: 1}).Set("s")
+	suite.OK(t, s.Add(ctx, ids(0, 20_000)...))
+	var last error
+	for _, last = range s.Members(ctx) {
+		e.SetNow(noon.Add(2 * day))
+	}
+	suite.Is(t, last, redisx.ErrExpired)
+}
+
+func lostReplies(t *testing.T, e *suite.Env) {
+	ctx, spy := t.Context(), e.Spy(t)
+	f := open(t, spy.Client, sets.Config{Reverse: true})
+	s := f.Set("s")
+	for _, step := range []struct {
+		write func() error
+		want  []string
+	}{
+		{func() error { return s.Add(ctx, ids(0, 600)...) }, ids(0, 600)},
+		{func() error { return s.Add(ctx, "600") }, ids(0, 601)},
+		{func() error { return s.Remove(ctx, "600") }, ids(0, 600)},
+		{func() error { return s.Remove(ctx, ids(550, 600)...) }, ids(0, 550)},
+		{func() error { _, err := f.Load(ctx, suite.Seq([]sets.Record{{Set: "s", Member: "550"}})); return err }, ids(0, 551)},
+	} {
+		spy.LoseReply("eval")
+		suite.OK(t, step.write())
+		holds(t, s.Query, step.want...)
+	}
+	holds(t, f.SetsOf("550").Query, "s")
+	holds(t, f.SetsOf("551").Query)
+	spy.LoseReply("unlink")
+	suite.OK(t, s.Drop(ctx))
+	suite.Equal(t, dataKeys(t, e), nil)
+}
+
+func killedLoad(t *testing.T, e *suite.Env) {
+	ctx, spy := t.Context(), e.Spy(t)
+	f := open(t, spy.Client, sets.Config{Reverse: true})
+	var records []sets.Record
+	for _, member := range ids(0, 1100) {
+		records = append(records, sets.Record{Set: "s", Member: member})
+	}
+	suite.OK(t, f.Set("s").Add(ctx, "0"))
+	failNth(spy, 2)
+	_, err := f.Load(ctx, suite.Seq(records))
+	suite.Fails(t, err, "closed")
+	spy.After(nil)
+	if n := len(dataKeys(t, e)); n < 100 || n > 1100 {
+		t.Fatalf("the load was not stopped half way: %d keys", n)
+	}
+	suite.Equal(t, suite.Must(f.Load(ctx, suite.Seq(records)))(t).Stored, 1100)
+	holds(t, f.Set("s").Query, ids(0, 1100)...)
+	var holders []sets.Expr
+	for _, r := range records {
+		holders = append(holders, f.SetsOf(r.Member))
+	}
+	suite.Equal(t, suite.Must(sets.CountEach(ctx, holders...))(t), slices.Repeat([]int64{1}, 1100))
+}
+
+func flushIsNoticed(t *testing.T, e *suite.Env) {
+	e.SetNow(noon)
+	ctx, reports, writes := t.Context(), open(t, e.Client, sets.Config{}), open(t, e.Client, sets.Config{})
+	suite.OK(t, writes.Set("s").Add(ctx, "a"))
+	e.Flush(t)
+	_, err := sets.CountEach(ctx, reports.Set("s"))
+	suite.Is(t, err, redisx.ErrLayout)
+	e.SetNow(noon.Add(time.Minute))
+	suite.Eventually(t, "a read that notices", func() bool { return errors.Is(firstError(t, writes.Set("s").Query), redisx.ErrLayout) })
+	suite.Is(t, writes.Set("s").Add(ctx, "a"), redisx.ErrLayout)
+	suite.Equal(t, e.Keys(t), nil)
+}
+
+// evictedKeys shows what the docs promise: members are lost, none is invented, and Drop starts afresh.
+func evictedKeys(t *testing.T, e *suite.Env) {
+	ctx, s := t.Context(), open(t, e.Client, sets.Config{}).Set("s")
+	for _, part := range []string{"", ":1.31", ":n"} {
+		suite.OK(t, s.Add(ctx, ids(0, 2000)...))
+		suite.Equal(t, e.Admin.Unlink(ctx, e.Prefix+":{sets:f:=s}:m:all"+part).Val(), 1)
+		if left := suite.Collect(t, s.Members(ctx)); len(left) == 0 || len(left) >= 2000 {
+			t.Fatalf("%d members are left without %q", len(left), part)
+		}
+		suite.OK(t, s.Add(ctx, ids(0, 2000)...))
+		suite.Equal(t, len(suite.Collect(t, s.Members(ctx))), 2000)
+		suite.OK(t, s.Drop(ctx))
+		suite.Equal(t, dataKeys(t, e), nil)
+	}
+}
+
+func fullSet(t *testing.T, e *suite.Env) {
+	ctx, s, key := t.Context(), open(t, e.Client, sets.Config{}).Set("s"), e.Prefix+":{sets:f:=s}:m:all"
+	suite.OK(t, e.Admin.HSet(ctx, key+":n", "depth", 3, "count", 8192).Err())
+	suite.OK(t, e.Admin.SAdd(ctx, key+":3.26919", ids(0, 8192)).Err())
+	suite.Is(t, s.Add(ctx, "a"), redisx.ErrInvalid, "is full")
+	suite.OK(t, s.Add(ctx, "b"))
+}
+
+func concurrentOpen(t *testing.T, e *suite.Env) {
+	var (
+		wg   sync.WaitGroup
+		wins [2]atomic.Int32
+	)
+	for i := range 10 {
+		c := e.NewClient(t)
+		wg.Go(func() {
+			if _, err := sets.Open(t.Context(), c, "f", sets.Config{By: sets.ByDay + sets.By(i%2)}); err == nil {
+				wins[i%2].Add(1)
+			} else if !errors.Is(err, redisx.ErrLayout) || !strings.Contains(err.Error(), "by is") {
+				t.Error(err)
+			}
+		})
+	}
+	wg.Wait()
+	suite.Equal(t, slices.Sorted(slices.Values([]int32{wins[0].Load(), wins[1].Load()})), []int32{0, 5})
+	_, err := sets.Open(t.Context(), e.Client, "f", sets.Config{Reverse: true})
+	suite.Is(t, err, redisx.ErrLayout, "reverse")
+}
+
+func wrongType(t *testing.T, e *suite.Env) {
+	ctx, f, key := t.Context(), open(t, e.Client, sets.Config{}), e.Prefix+":{sets:f:=s}:m:all"
+	suite.OK(t, e.Admin.Set(ctx, key, "text", 0).Err())
+	suite.Fails(t, f.Set("s").Add(ctx, "a"), key, "WRONGTYPE")
+	suite.Fails(t, firstError(t, f.Set("s").Query), key, "WRONGTYPE")
+	suite.Fails(t, firstError(t, sets.Or(f.Set("other"), f.Set("s"))), key, "WRONGTYPE")
+	_, err := f.Set("s").Has(ctx, "a")
+	suite.Fails(t, err, key, "WRONGTYPE")
+
+	key = e.Prefix + ":{sets:f:=t}:m:all:n"
+	suite.OK(t, e.Admin.HSet(ctx, key, "depth", 9, "count", "many").Err())
+	suite.Is(t, firstError(t, f.Set("t").Query), redisx.ErrLayout, key)
+}
+
+func hostileNames(t *testing.T, e *suite.Env) {
+	ctx, f := t.Context(), open(t, e.Client, sets.Config{Reverse: true})
+	names := []string{"a", "a:m:all", "a}:m:all:n", "{a}", "{}", "*", "%2A", "\x00\xff", "7", "07", "+7", "7.0", strings.Repeat("é", sets.MaxID/2)}
+	for i, name := range names {
+		suite.OK(t, f.Set(name).Add(ctx, names[i:]...))
+	}
+	for i, name := range names {
+		holds(t, f.Set(name).Query, names[i:]...)
+		holds(t, f.SetsOf(name).Query, names[:i+1]...)
+	}
+}
+
+func dropSparesNeighbours(t *testing.T, e *suite.Env) {
+	ctx, families := t.Context(), map[string]*sets.Family{}
+	for _, name := range []string{"f", "f*", "f:", "f:=s", "ff"} {
+		families[name] = suite.Must(sets.Open(ctx, e.Client, name, sets.Config{Reverse: true}))(t)
+		suite.OK(t, families[name].Set("s").Add(ctx, "a"))
+		suite.OK(t, families[name].Set("s*").Add(ctx, "a"))
+	}
+	for _, name := range []string{"f", "f*"} {
+		suite.OK(t, families[name].Drop(ctx))
+		delete(families, name)
+	}
+	suite.Equal(t, len(e.Keys(t)), 4*len(families))
+	for _, f := range families {
+		suite.OK(t, f.Set("s*").Drop(ctx))
+		holds(t, f.Set("s").Query, "a")
+		holds(t, f.SetsOf("a").Query, "s")
+	}
+}
+
+func pinnedKeys(t *testing.T, e *suite.Env) {
+	ctx, f := t.Context(), open(t, e.Client, sets.Config{By: sets.ByMonth, Reverse: true})
+	s, key := f.Set("s").On(today), ":{sets:f:=s}:m:2025-01-31"
+	suite.OK(t, s.Add(ctx, "x"))
+	suite.Equal(t, dataKeys(t, e), []string{key, ":{sets:f:=x}:r:2025-01-31"})
+	// The XXH64 of "a" is 0xd24ec4f1a98c6e5b, which starts 11010 01001 00111.
+	for depth, node := range []string{":1.26", ":2.841", ":3.26919"} {
+		suite.OK(t, e.Admin.HSet(ctx, e.Prefix+key+":n", "depth", depth+1).Err())
+		suite.OK(t, s.Add(ctx, "a"))
+		suite.Equal(t, e.Admin.SMembers(ctx, e.Prefix+key+node).Val(), []string{"a"})
+		suite.Equal(t, e.Admin.HGet(ctx, e.Prefix+key+":n", "count").Val(), "1")
+		suite.OK(t, s.Remove(ctx, "a"))
+	}
+}
+
+func golden(t *testing.T, e *suite.Env) {
+	e.SetNow(noon)
+	ctx, all := t.Context(), crowded(1600)
+	e.Golden(t, "sets", func() {
+		for part := range slices.Chunk(all, 100) {
+			suite.OK(t, open(t, e.Client, sets.Config{}).Set("deep").Add(ctx, part...))
+		}
+		orders := suite.Must(sets.Open(ctx, e.Client, "orders", sets.Config{By: sets.ByWeek, Reverse: true, KeepDays: 30}))(t)
+		suite.OK(t, orders.Set("ritz").Add(ctx, "ann", "bob"))
+		suite.OK(t, orders.Set("savoy").On(today-7).Add(ctx, "ann"))
+	}, func() {
+		deep := open(t, e.Client, sets.Config{}).Set("deep")
+		holds(t, deep.Query, all...)
+		suite.Equal(t, suite.Must(deep.HasEach(ctx, all))(t), slices.Repeat([]bool{true}, len(all)))
+		orders := suite.Must(sets.Open(ctx, e.Client, "orders", sets.Config{}))(t)
+		holds(t, orders.Set("ritz").Query, "ann", "bob")
+		holds(t, orders.SetsOf("ann").Any(period.Span{First: today.Week().First - 7, Last: today}), "ritz", "savoy")
+	})
+}

@@ -1,0 +1,82 @@
+// Package setssuite tests the behaviour of package sets on any server.
+package setssuite
+
+import (
+	"slices"
+	"strconv"
+	"testing"
+	"time"
+
+	"github.com/cespare/xxhash/v2"
+
+	"github.com/tallybit/tallybit/internal/suite"
+	"github.com/tallybit/tallybit/period"
+	"github.com/tallybit/tallybit/redisx"
+	"github.com/tallybit/tallybit/sets"
+)
+
+// Run runs the suite.
+func Run(t *testing.T, s suite.Server) {
+	t.Helper()
+	s.Run(t,
+		workedExamples, hotelsAndUsers, realPurchases, spansAreWholePeriods, queriesMatchAModel, everyLevel,
+		smallSetAgainstLargeReadsLittle, streamBesideWriters, loneCallsAreOneRoundTrip, badInput, loadRejectsByPosition,
+		expiry, changeKeepDays, expiryDuringAWalk, lostReplies, killedLoad, flushIsNoticed, evictedKeys, fullSet, concurrentOpen,
+		wrongType, hostileNames, dropSparesNeighbours, pinnedKeys, golden,
+	)
+}
+
+// noon is in the middle of a day, a week and a month.
+var noon = time.Date(2025, time.January, 15, 12, 0, 0, 0, time.UTC)
+
+var today = period.DayOf(noon, nil)
+
+func open(t *testing.T, c *redisx.Client, cfg sets.Config) *sets.Family {
+	t.Helper()
+	return suite.Must(sets.Open(t.Context(), c, "f", cfg))(t)
+}
+
+// holds checks that q has exactly the members want, by listing and by counting.
+func holds(t *testing.T, q sets.Query, want ...string) {
+	t.Helper()
+	got := suite.Collect(t, q.Members(t.Context()))
+	slices.Sort(got)
+	if want = slices.Sorted(slices.Values(want)); !slices.Equal(got, want) {
+		t.Fatalf("got %d members %.20q, want %d %.20q", len(got), got[:min(len(got), 20)], len(want), want[:min(len(want), 20)])
+	}
+	suite.Equal(t, suite.Must(q.Count(t.Context()))(t), int64(len(want)))
+}
+
+// ids returns the numbers from up to to.
+func ids(from, to int) []string {
+	all := make([]string, 0, to-from)
+	for i := from; i < to; i++ {
+		all = append(all, strconv.Itoa(i))
+	}
+	return all
+}
+
+// crowded returns n ids that share their nodes down to level 2. About 1,500 of
+// them reach the last level, which takes 450,000 ordinary ones.
+func crowded(n int) []string {
+	var all []string
+	for i := int64(0); len(all) < n; i++ {
+		var buf [20]byte
+		if id := strconv.AppendInt(buf[:0], i, 10); xxhash.Sum64(id)>>54 == 707 {
+			all = append(all, string(id))
+		}
+	}
+	return all
+}
+
+// dataKeys returns the keys but for the layout, without the prefix.
+func dataKeys(t *testing.T, e *suite.Env) []string {
+	t.Helper()
+	var keys []string
+	for _, key := range e.Keys(t) {
+		if key = key[len(e.Prefix):]; key != ":{sets:f}:layout" {
+			keys = append(keys, key)
+		}
+	}
+	return keys
+}

@@ -1,0 +1,33 @@
+package sets
+
+import (
+	"testing"
+
+	"github.com/tallybit/tallybit/period"
+	"github.com/tallybit/tallybit/redisx"
+	"github.com/tallybit/tallybit/redisx/redistest"
+)
+
+// FuzzKey checks that no name can mislead SetKeepDays about a key's period.
+func FuzzKey(f *testing.F) {
+	c, _ := redistest.New(f)
+	f.Add("f", "s", uint16(20119))
+	f.Add("}:m:2020-01-01", "}:m:2020-01-01:", uint16(0))
+	f.Fuzz(func(t *testing.T, name, owner string, n uint16) {
+		space, err := c.Space("sets", name)
+		if err != nil {
+			return
+		}
+		family, day := Family{space: space}, period.Day(n)%redisx.MaxDay
+		for _, key := range family.tree(owner, forward, stampOf(day)).path(placeOf(owner), maxDepth) {
+			if got, dated := lastDayOf(key); !dated || got != day {
+				t.Fatalf("%s reads as %v, %v", key, got, dated)
+			}
+		}
+		for _, key := range []string{space.Root().Key("layout"), family.tree(owner, backward, undated).head()} {
+			if _, dated := lastDayOf(key); dated {
+				t.Fatalf("%s reads as dated", key)
+			}
+		}
+	})
+}
