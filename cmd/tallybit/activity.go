@@ -81,7 +81,11 @@ type activity struct {
 }
 
 func (s *session) activity(ctx context.Context) (a activity, err error) {
-	users, err := s.population(ctx)
+	choose := s.population
+	if len(s.paths) > 0 && s.dense == nil {
+		choose = s.numbered
+	}
+	users, err := choose(ctx)
 	if err != nil {
 		return a, err
 	}

@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"iter"
 	"slices"
@@ -57,31 +56,24 @@ func parseRate(text string) (float64, error) {
 	return 0, fmt.Errorf("not a number from %g to below 1, such as 0.01 for 1%%", bloom.MinErrorRate)
 }
 
-func countRows(_ context.Context, items iter.Seq2[string, error]) (r redisx.LoadReport, err error) {
-	for _, err = range items {
-		r.Stored++
-	}
-	return r, err
-}
-
 func (s *session) loadItems(ctx context.Context) (report.Loaded, error) {
 	layout, err := s.stored(ctx, "bloom")
 	if err != nil {
 		return report.Loaded{}, err
 	}
-	files, cfg := s.files(s.paths...), s.filter
+	cfg := s.filter
 	if layout == nil && cfg.Capacity == 0 {
-		preview, err := files.Preview(ctx)
+		err := feed.Survey(ctx, s.input, (*input.Reader).Items, func(_ context.Context, items iter.Seq2[string, error]) error {
+			for range items {
+				cfg.Capacity++
+			}
+			return nil
+		})
 		if err != nil {
 			return report.Loaded{}, err
 		}
-		lines, err := feed.Run(ctx, preview, (*input.Reader).Items, countRows)
-		if err != nil && !errors.Is(err, feed.ErrNoRows) {
-			return report.Loaded{}, err
-		}
-		cfg.Capacity = lines.Stored
 	}
-	return feed.Run(ctx, files, (*input.Reader).Items, func(ctx context.Context, items iter.Seq2[string, error]) (r redisx.LoadReport, err error) {
+	return feed.Run(ctx, s.input, (*input.Reader).Items, func(ctx context.Context, items iter.Seq2[string, error]) (r redisx.LoadReport, err error) {
 		filter, err := bloom.Open(ctx, s.client, s.name, cfg)
 		if err != nil {
 			return r, err

@@ -13,6 +13,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/tallybit/tallybit/cmd/tallybit/internal/feed"
+	"github.com/tallybit/tallybit/cmd/tallybit/internal/input"
 	"github.com/tallybit/tallybit/cmd/tallybit/internal/report"
 	"github.com/tallybit/tallybit/redisx"
 	"github.com/tallybit/tallybit/uv"
@@ -52,12 +53,8 @@ func (s *session) loadLogs(ctx context.Context) (total report.Loaded, err error)
 
 func (s *session) loadLog(ctx context.Context, path string) (report.Loaded, error) {
 	file := s.files(path)
-	preview, err := file.Preview(ctx)
-	if err != nil {
-		return report.Loaded{}, err
-	}
-	plan := logPlan{session: s, path: path}
-	if _, err := feed.Run(ctx, preview, parseLog, plan.survey); err != nil && !errors.Is(err, feed.ErrNoRows) {
+	plan := logPlan{session: s, path: input.File(path, nil).Name}
+	if err := feed.Survey(ctx, file, parseLog, plan.survey); err != nil {
 		return report.Loaded{}, err
 	}
 	return feed.Run(ctx, file, parseLog, plan.load)
@@ -70,7 +67,7 @@ type logPlan struct {
 }
 
 // survey cuts the log as earlier loads did, and makes the rest a new stretch.
-func (p *logPlan) survey(ctx context.Context, visits iter.Seq2[uv.Visit, error]) (none redisx.LoadReport, err error) {
+func (p *logPlan) survey(ctx context.Context, visits iter.Seq2[uv.Visit, error]) error {
 	var (
 		digest  = sha256.New()
 		sum     = func() string { return hex.EncodeToString(digest.Sum(nil)[:16]) }
@@ -81,14 +78,14 @@ func (p *logPlan) survey(ctx context.Context, visits iter.Seq2[uv.Visit, error])
 	)
 	for v, err := range visits {
 		if err != nil {
-			return none, err
+			return err
 		}
 		buf = binary.AppendVarint(buf[:0], v.At.Unix())
 		buf = append(append(append(append(buf, v.Visitor...), ' '), v.Page...), '\n')
 		digest.Write(buf)
 		if n++; n == 1 {
 			if known, err = p.earlier(ctx, sum()); err != nil {
-				return none, err
+				return err
 			}
 		}
 		for _, s := range known[n] {
@@ -101,7 +98,7 @@ func (p *logPlan) survey(ctx context.Context, visits iter.Seq2[uv.Visit, error])
 		matched[n] = stretch{sum(), last, n}
 		for end := range known {
 			if end > n {
-				return none, fmt.Errorf("%s starts like a longer log that is loaded already, so it would probably count twice; "+
+				return fmt.Errorf("%s starts like a longer log that is loaded already, so it would probably count twice; "+
 					"if it is another log, leave out its first line: tail -n +2 FILE | tallybit load log -", p.path)
 			}
 		}
@@ -110,7 +107,7 @@ func (p *logPlan) survey(ctx context.Context, visits iter.Seq2[uv.Visit, error])
 		p.stretches = append(p.stretches, s)
 	}
 	slices.Reverse(p.stretches)
-	return none, nil
+	return nil
 }
 
 // earlier returns the stretches of the logs that began with the same visit.

@@ -98,7 +98,7 @@ func (s *session) loadPlaces(ctx context.Context) (report.Loaded, error) {
 			return emit(item)
 		})
 	}
-	return feed.Run(ctx, s.files(s.paths...), parse, func(ctx context.Context, items iter.Seq2[nearby.Item, error]) (r redisx.LoadReport, err error) {
+	return feed.Run(ctx, s.input, parse, func(ctx context.Context, items iter.Seq2[nearby.Item, error]) (r redisx.LoadReport, err error) {
 		index, err := nearby.Open(ctx, s.client, s.name, nearby.Config{})
 		if err != nil {
 			return r, err

@@ -1,7 +1,9 @@
 package main
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"iter"
 	"strconv"
@@ -65,6 +67,36 @@ func (s *session) population(ctx context.Context) (population, error) {
 	low, _ := parseUint(layout.Get("id-min")) // Open compares them with what is stored.
 	high, _ := parseUint(layout.Get("id-max"))
 	return denseUsers(s, low, high, parseUint), nil
+}
+
+// numbered is population for a report on files of text ids. It numbers the users
+// in a first pass and stores the numbers as dense ids, since the embedded server
+// would take many times as long to map them in Lua. No report shows an id.
+func (s *session) numbered(ctx context.Context) (population, error) {
+	numbers := map[string]int64{}
+	parse := func(r *input.Reader, src input.Source, emit func(string) error) error {
+		return r.Activity(src, func(text string, _ period.Day) error { return emit(text) })
+	}
+	err := feed.Survey(ctx, s.input, parse, func(_ context.Context, ids iter.Seq2[string, error]) error {
+		for text := range ids {
+			if _, known := numbers[text]; !known {
+				if id, err := parseText(text); err == nil {
+					numbers[id] = int64(len(numbers))
+				}
+			}
+		}
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	return users[int64]{s, redisx.Dense(0, int64(len(numbers))), func(text string) (int64, error) {
+		if n, known := numbers[text]; known {
+			return n, nil
+		}
+		_, err := parseText(text)
+		return 0, cmp.Or(err, errors.New("the row was written while the file was being read"))
+	}}, nil
 }
 
 func parseText(text string) (string, error) {
@@ -133,7 +165,7 @@ func (u users[ID]) read(ctx context.Context, store func(signin.Program[ID], cont
 			return emit(signin.Record[ID]{ID: id, Day: day})
 		})
 	}
-	return feed.Run(ctx, u.files(u.paths...), parse, func(ctx context.Context, rows records[ID]) (redisx.LoadReport, error) {
+	return feed.Run(ctx, u.input, parse, func(ctx context.Context, rows records[ID]) (redisx.LoadReport, error) {
 		program, err := u.program(ctx)
 		if err != nil {
 			return redisx.LoadReport{}, err

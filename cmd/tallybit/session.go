@@ -51,6 +51,7 @@ type session struct {
 	started  bool // the command line has been accepted
 	storing  bool // this is a load
 	paths    []string
+	input    *feed.Files // at paths
 	rdb      redis.UniversalClient
 	client   *redisx.Client // creates nothing on a server that is only reported on
 	existing *redisx.Client // never creates
@@ -87,6 +88,7 @@ func (s *session) perform(cmd *cobra.Command, paths []string, j job) error {
 		return err
 	}
 	s.started, s.paths, s.name = true, paths, cmp.Or(s.name, j.name)
+	s.input = s.files(paths...)
 	if err := s.connect(cmd.Context()); err != nil {
 		return err
 	}
@@ -202,7 +204,7 @@ func (s *session) timeline(data period.Span) (period.Span, report.Timeline) {
 
 // files returns the feed of the given paths.
 func (s *session) files(paths ...string) *feed.Files {
-	f := feed.NewFiles(paths, s.stdin, s.file, s.console)
+	f := feed.NewFiles(paths, s.stdin, &s.file, s.console)
 	s.cleanups = append(s.cleanups, f.Close)
 	return f
 }

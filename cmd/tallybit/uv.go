@@ -47,7 +47,7 @@ func parseLog(r *input.Reader, src input.Source, emit func(uv.Visit) error) erro
 
 // readLogs fills a counter that lives for one report. It has no crawler to fear, so no page goes to "other".
 func (s *session) readLogs(ctx context.Context) (report.Loaded, error) {
-	return feed.Run(ctx, s.files(s.paths...), parseLog, func(ctx context.Context, visits iter.Seq2[uv.Visit, error]) (redisx.LoadReport, error) {
+	return feed.Run(ctx, s.input, parseLog, func(ctx context.Context, visits iter.Seq2[uv.Visit, error]) (redisx.LoadReport, error) {
 		site, err := uv.Open(ctx, s.client, s.name, uv.Config{Zone: s.file.Zone, Shards: 1, MaxPages: uv.Unlimited})
 		if err != nil {
 			return redisx.LoadReport{}, err

@@ -59,6 +59,22 @@ func Run[T any](ctx context.Context, f *Files, parse Parse[T], load Load[T]) (re
 	return rows, CheckUsed(rows)
 }
 
+// Survey is Run for a first pass: it says nothing about rows, and leaves the files ready to be read again.
+func Survey[T any](ctx context.Context, f *Files, parse Parse[T], look func(context.Context, iter.Seq2[T, error]) error) error {
+	if err := f.keep(ctx); err != nil {
+		return err
+	}
+	quiet := *f
+	quiet.quiet = true
+	_, err := Run(ctx, &quiet, parse, func(ctx context.Context, rows iter.Seq2[T, error]) (redisx.LoadReport, error) {
+		return redisx.LoadReport{}, look(ctx, rows)
+	})
+	if errors.Is(err, ErrNoRows) {
+		return nil
+	}
+	return err
+}
+
 // CheckUsed returns ErrNoRows unless some row was stored.
 func CheckUsed(rows report.Loaded) error {
 	switch {
@@ -67,7 +83,7 @@ func CheckUsed(rows report.Loaded) error {
 	case rows.Rejected == 0:
 		return fmt.Errorf("%w: the input has none", ErrNoRows)
 	}
-	return fmt.Errorf("%w: %d rejected", ErrNoRows, rows.Rejected)
+	return fmt.Errorf("%w: %d rejected, for the causes listed above", ErrNoRows, rows.Rejected)
 }
 
 type producer[T any] struct {
@@ -81,7 +97,7 @@ type producer[T any] struct {
 
 func newProducer[T any](f *Files) *producer[T] {
 	p := &producer[T]{Files: f, queue: make(chan []T, queueDepth)}
-	p.reader = &input.Reader{Options: f.options, Notice: f.console.Say, Reject: p.reject}
+	p.reader = &input.Reader{Options: *f.options, Notice: f.console.Say, Reject: p.reject}
 	if f.quiet {
 		p.reader.Notice = func(string) {}
 	}

@@ -17,15 +17,15 @@ import (
 type Files struct {
 	paths   []string
 	sources []input.Source
-	options input.Options
+	options *input.Options
 	console *Console
 	size    int64 // in bytes, or -1 if it is unknown
 	copies  []string
 	quiet   bool
 }
 
-// NewFiles returns the files at paths.
-func NewFiles(paths []string, stdin io.Reader, options input.Options, console *Console) *Files {
+// NewFiles returns the files at paths. The options are read when a pass begins.
+func NewFiles(paths []string, stdin io.Reader, options *input.Options, console *Console) *Files {
 	f := &Files{paths: paths, options: options, console: console}
 	for _, path := range paths {
 		f.sources = append(f.sources, input.File(path, stdin))
@@ -46,36 +46,30 @@ func sizeOf(path string) (size int64, regular bool) {
 	return info.Size(), info.Mode().IsRegular()
 }
 
-// Size returns the bytes in the files, or -1 if one is a stream.
-func (f *Files) Size() int64 { return f.size }
-
-// Preview returns the same files for a first pass, which says nothing about
-// rows. A stream is copied to a temporary file, so that it can be read again.
-func (f *Files) Preview(ctx context.Context) (*Files, error) {
+// keep copies each stream to a temporary file, so that it can be read twice.
+func (f *Files) keep(ctx context.Context) error {
 	for i, path := range f.paths {
 		if _, regular := sizeOf(path); regular {
 			continue
 		}
 		file, err := os.CreateTemp("", "tallybit-")
 		if err != nil {
-			return nil, err
+			return err
 		}
 		f.copies = append(f.copies, file.Name())
 		copied := make(chan error, 1)
 		go func() { copied <- drain(f.sources[i], file) }()
 		select {
 		case <-ctx.Done():
-			return nil, ctx.Err()
+			return ctx.Err()
 		case err := <-copied:
 			if err != nil {
-				return nil, fmt.Errorf("%s: %w", f.sources[i].Name, err)
+				return fmt.Errorf("%s: %w", f.sources[i].Name, err)
 			}
 		}
 		f.sources[i].Open = input.File(file.Name(), nil).Open
 	}
-	preview := *f
-	preview.quiet = true
-	return &preview, nil
+	return nil
 }
 
 func drain(src input.Source, to *os.File) error {
@@ -91,7 +85,7 @@ func drain(src input.Source, to *os.File) error {
 	return to.Close()
 }
 
-// Close deletes what Preview copied.
+// Close deletes what Survey copied.
 func (f *Files) Close() {
 	for _, path := range f.copies {
 		_ = os.Remove(path)

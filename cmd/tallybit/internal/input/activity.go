@@ -53,14 +53,15 @@ func guessTime(rows [][]string, index []int) {
 	}
 }
 
-var rounded = regexp.MustCompile(`^\d(?:[.,]\d+)?[eE]\+\d\d$`)
+// rounded is a number of 12 digits or more, as a spreadsheet saves it.
+var rounded = regexp.MustCompile(`^\d(?:[.,]\d+)?[eE]\+(?:1[1-9]|[2-9]\d)$`)
 
 // checkID refuses what exports write in place of an id, which would make one user of many.
 func checkID(id string) error {
 	switch id {
 	case "":
 		return errors.New("the id is empty")
-	case "NULL", "null", `\N`, "NaN", "#N/A":
+	case "NULL", "null", `\N`, "NaN", "N/A", "n/a", "#N/A", "#REF!", "#VALUE!", "#NAME?", "#DIV/0!":
 		return fmt.Errorf("the id is %s, which stands for a missing value", id)
 	}
 	if n := len(id); n >= 5 && id[n-3] == '+' && rounded.MatchString(id) {

@@ -6,6 +6,7 @@ import (
 	"net/netip"
 	"strings"
 	"time"
+	"unicode"
 )
 
 // Hit is a line of an access log.
@@ -71,7 +72,7 @@ func clientAddress(fields string) (string, error) {
 	if addr, ok := canonical(second); ok {
 		return addr, nil
 	}
-	if first == "" || first == "-" {
+	if first == "" || first == "-" || strings.ContainsFunc(first, unicode.IsControl) {
 		return "", errors.New("the line has no client address")
 	}
 	return first, nil // A host's name.

@@ -6,6 +6,8 @@ import (
 	"math"
 	"strconv"
 	"strings"
+
+	"golang.org/x/text/width"
 )
 
 var (
@@ -56,7 +58,7 @@ var plainNumber = strings.NewReplacer(",", ".", "−", "-", "°", "")
 func degrees(what, cell, positive, negative string) (float64, error) {
 	n, err := strconv.ParseFloat(cell, 64)
 	if err != nil {
-		text, south := strings.CutSuffix(strings.TrimSuffix(plainNumber.Replace(cell), positive), negative)
+		text, south := strings.CutSuffix(strings.TrimSuffix(plainNumber.Replace(width.Fold.String(cell)), positive), negative)
 		if text = strings.TrimSpace(text); south {
 			text = "-" + text
 		}

@@ -16,11 +16,11 @@ func (rec *record) parse(text string) error {
 	}
 	rec.names, rec.cells = rec.names[:0], rec.cells[:0]
 	rec.add("", text, 3)
-	if rec.get("type") != "Feature" {
+	if rec.get("type") != "Feature" && rec.get("geometry.coordinates") == "" {
 		return nil
 	}
 	point := rec.get("geometry.coordinates")
-	if kind := rec.get("geometry.type"); kind != "Point" || !strings.HasPrefix(point, "[") {
+	if kind := rec.get("geometry.type"); !strings.EqualFold(kind, "Point") || !strings.HasPrefix(point, "[") {
 		return fmt.Errorf("the feature's geometry is %s, not a Point with coordinates", quote(kind))
 	}
 	var position []string
