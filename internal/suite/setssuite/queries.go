@@ -246,7 +246,8 @@ func streamBesideWriters(t *testing.T, e *suite.Env) {
 	for _, member := range ids(200, 20_000) {
 		suite.Equal(t, seen[member], 1)
 	}
-	for range s.Members(ctx) {
+	for _, err := range s.Members(ctx) {
+		suite.OK(t, err)
 		break
 	}
 	suite.NoGoroutines(t, "sets")
