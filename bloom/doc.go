@@ -8,16 +8,16 @@
 // whether the shard was lost, and whether a Rebuild is replacing it.
 //
 //	prefix:{bloom:name}:layout              hash    settings; the current, next and previous generation
-//	prefix:{bloom:name:0.s}:generations     set     generations that may still have keys
+//	prefix:{bloom:name:i.s}:generations     set     generations that may still have keys; i is 0 to 2
 //	prefix:{bloom:name:i.s}:TOKEN           string  shard i of a generation, at most 512 KiB
-//	prefix:{bloom:name:i.s}:TOKEN:scratch   string  exists only inside a script
+//	prefix:{bloom:name:i.s}:TOKEN:RANDOM    string  a bitmap on its way into the shard, with a TTL
 //
 // The commands that each call sends:
 //
 //	MayContain        GETRANGE
 //	Add, AddNew       BITFIELD
 //	MayContainEach    GETRANGE an item, or GET a shard
-//	Add of many, Load BITFIELD an item, or a script with BITOP OR a shard
+//	Add of many, Load BITFIELD a shard, or SET and a script with BITOP OR a shard
 //	Rebuild, Import   scripts on each shard and on the layout, then UNLINK
 //	Stats             a script with BITCOUNT a shard
 //	Export            GET a shard

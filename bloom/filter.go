@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"sync"
 	"sync/atomic"
@@ -72,15 +73,6 @@ func (cfg Config) check() error {
 	return cfg.size().check()
 }
 
-// shape returns the shape of a new generation.
-func (cfg Config) shape() (shape, error) {
-	size := cfg.size()
-	if cfg.Window != 0 {
-		size.ErrorRate /= 2 // A look-up asks two generations.
-	}
-	return shapeFor(size)
-}
-
 // Filter is a Bloom filter in Redis: a set that may wrongly say that it holds
 // an item, and never wrongly that it does not. Items are any strings.
 //
@@ -143,35 +135,55 @@ func (f *Filter) openLayout(ctx context.Context, cfg Config, wasLost bool) (stri
 	if err != nil {
 		return "", err
 	}
-	// The stored size serves as the default, in case the layout vanishes at this moment.
-	whole := Config{cmp.Or(cfg.Capacity, st.Capacity), cmp.Or(cfg.ErrorRate, st.ErrorRate, DefaultErrorRate), cfg.Window, cfg.TTL}
+	// The stored settings serve as defaults, in case the layout vanishes at this moment.
+	whole := Config{
+		Capacity: cmp.Or(cfg.Capacity, st.Capacity), ErrorRate: cmp.Or(cfg.ErrorRate, st.ErrorRate, DefaultErrorRate),
+		Window: cmp.Or(cfg.Window, st.Window), TTL: cmp.Or(cfg.TTL, st.TTL),
+	}
 	if whole.Capacity == 0 {
 		missing := redisx.Errorf(redisx.ErrNotFound, "no filter of this name is stored")
 		return "", redisx.Errorf(redisx.ErrInvalid, "%w, and a new one needs a capacity from 1 to %d", missing, int64(MaxCapacity))
 	}
-	s, err := whole.shape()
+	s, err := f.shapeFor(whole)
 	if err != nil {
 		return "", err
 	}
-	var b redisx.Batch
-	used := b.Read("sismember", registerKey(f.space), inUse)
-	if err := f.client.Do(ctx, &b); err != nil {
+	registered, err := f.registered(ctx)
+	if err != nil {
 		return "", err
 	}
 	current := redisx.Field{Name: fieldCurrent}
-	if wasUsed, _ := used.Bool(); wasUsed || wasLost {
+	if wasLost || slices.Contains(registered, inUse) {
 		current.Default = newGeneration(f.space, s).name
 	}
 	layout, err := f.space.Open(ctx, current,
 		redisx.Field{Name: fieldHash, Want: "xxh64"},
 		redisx.IntField(fieldCapacity, cfg.Capacity, whole.Capacity),
 		field(fieldRate, cfg.ErrorRate, whole.ErrorRate, formatRate),
-		field(fieldWindow, cfg.Window, st.Window, time.Duration.String),
-		field(fieldTTL, cfg.TTL, st.TTL, time.Duration.String))
+		field(fieldWindow, cfg.Window, whole.Window, time.Duration.String),
+		field(fieldTTL, cfg.TTL, whole.TTL, time.Duration.String),
+		redisx.IntField(fieldEpoch, 0, whole.epochAt(st.now)))
 	if err != nil {
 		return "", err
 	}
-	return layout.ID(), nil
+	if whole.TTL != 0 && current.Default != "" && layout.Get(fieldCurrent) == current.Default { // No build will give it a TTL.
+		var b redisx.Batch
+		b.Expire(layoutKey(f.space), whole.TTL.Milliseconds())
+		err = f.client.Do(ctx, &b)
+	}
+	return layout.ID(), err
+}
+
+// shapeFor returns the shape of a new generation.
+func (f *Filter) shapeFor(cfg Config) (shape, error) {
+	size, shards := cfg.size(), manyShards
+	if cfg.Window != 0 {
+		size.ErrorRate /= 2 // A look-up asks two generations.
+	}
+	if f.native && !f.client.Slotted() { // miniredis copies a shard for each bit that it sets.
+		shards = fewShards
+	}
+	return shapeFor(size, shards)
 }
 
 func field[T comparable](name string, want, byDefault T, format func(T) string) redisx.Field {

@@ -11,8 +11,9 @@ import (
 const (
 	// guardWait is the longest that a guarded call waits for the filter.
 	guardWait = 500 * time.Millisecond
-	// guardRest is how long a filter that failed to answer in that time is left alone.
-	guardRest = time.Second
+	// A filter that used up a wait of at least guardStall is left alone for guardRest.
+	guardStall = 20 * time.Millisecond
+	guardRest  = time.Second
 )
 
 // Loader fetches the value of a key from the store behind a filter.
@@ -43,7 +44,7 @@ func Guard[T any](f *Filter, load Loader[T]) Loader[T] {
 
 type guard struct {
 	filter  *Filter
-	stalled atomic.Pointer[time.Time] // when the filter last took all of guardWait
+	stalled atomic.Pointer[time.Time] // when the filter last failed to answer in time
 }
 
 func (g *guard) rulesOut(ctx context.Context, key string) bool {
@@ -57,7 +58,7 @@ func (g *guard) rulesOut(ctx context.Context, key string) bool {
 	ctx, cancel := context.WithTimeout(ctx, wait)
 	defer cancel()
 	maybe, built, err := g.filter.lookUp(ctx, key)
-	if err != nil && time.Since(start) >= guardWait {
+	if err != nil && time.Since(start) >= max(wait, guardStall) {
 		g.stalled.Store(new(time.Now()))
 	}
 	return built && !maybe

@@ -8,7 +8,7 @@ import (
 	"github.com/tallybit/tallybit/redisx"
 )
 
-// The fields of the layout. Those from fieldCurrent on may be absent.
+// The fields of the layout. next, previous and built may be absent.
 const (
 	fieldID       = "id"
 	fieldHash     = "hash"
@@ -28,9 +28,15 @@ const inUse = "in-use"
 
 func layoutKey(space *redisx.Space) string { return space.Root().Key("layout") }
 
-// registerKey names the set of all generations that may still have keys. It
-// lies apart from the layout, so that either can tell of the other's loss.
-func registerKey(space *redisx.Space) string { return space.Shard(0).Key("generations") }
+// registerKeys name the copies of the set of generations that may still have keys.
+// They lie on different nodes of a Cluster, so that one can tell of a lost layout.
+func registerKeys(space *redisx.Space) []string {
+	keys := make([]string, 3)
+	for i := range keys {
+		keys[i] = space.Shard(i).Key("generations")
+	}
+	return keys
+}
 
 // generation is one set of shards. Its token is random and never used again, so
 // no process can read a key with the wrong shape, however old its knowledge.
@@ -84,7 +90,7 @@ func (g *generation) is(other *generation) bool { return g.String() == other.Str
 
 // withScratch returns the keys of a script that combines a shard with a bitmap.
 func (g *generation) withScratch(shard int) []string {
-	return []string{g.keys[shard], g.keys[shard] + ":scratch"}
+	return []string{g.keys[shard], g.keys[shard] + ":" + rand.Text()[:ownerBytes]}
 }
 
 var (

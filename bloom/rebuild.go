@@ -33,7 +33,7 @@ func (f *Filter) rebuild(ctx context.Context, items iter.Seq2[string, error], si
 		return report, err
 	}
 	size = Size{cmp.Or(size.Capacity, st.Capacity), cmp.Or(size.ErrorRate, st.ErrorRate)}
-	s, err := shapeFor(size)
+	s, err := f.shapeFor(Config{Capacity: size.Capacity, ErrorRate: size.ErrorRate})
 	if err != nil {
 		return report, err
 	}

@@ -36,7 +36,10 @@ func (f *Filter) renew(ctx context.Context) (*state, error) {
 			time.Sleep(min(time.Millisecond+time.Since(since)/4, 20*time.Millisecond))
 			continue
 		}
-		s, err := st.shape()
+		s, err := f.shapeFor(st.Config)
+		if st.current != nil {
+			s = st.current.shape // An item's two blocks then lie on one node.
+		}
 		if err == nil {
 			err = f.replace(ctx, st, s, st.rotation(), nil)
 		}
@@ -64,9 +67,9 @@ func (st *state) rotation() []any {
 		return nil
 	}
 	var previous *generation
-	// A current generation without an epoch stands for a lost one, of unknown age.
-	if st.epochNow() == st.epoch+1 || st.epoch == 0 {
+	epoch := st.epochAt(st.now)
+	if epoch == st.epoch+1 {
 		previous = st.current
 	}
-	return []any{fieldEpoch, st.epochNow(), fieldPrevious, previous.String()}
+	return []any{fieldEpoch, epoch, fieldPrevious, previous.String()}
 }

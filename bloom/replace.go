@@ -1,9 +1,10 @@
 package bloom
 
 import (
+	"cmp"
 	"context"
 	"errors"
-	"sync/atomic"
+	"slices"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -30,6 +31,10 @@ func (f *Filter) replace(ctx context.Context, st *state, s shape, fields []any, 
 	g := newGeneration(f.space, s)
 	claim := *st
 	claim.next = g
+	claimed, err := f.swap(ctx, st, st.TTL, fieldNext, g.name)
+	if err == nil && !claimed.next.is(g) {
+		return ErrOvertaken
+	}
 	switched := false
 	defer func() { // Deferred, because the caller's iterator may panic.
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*patience(s))
@@ -43,9 +48,8 @@ func (f *Filter) replace(ctx context.Context, st *state, s shape, fields []any, 
 			_ = f.sweep(ctx)
 		}
 	}()
-
-	if st, err := f.swap(ctx, st, st.TTL, fieldNext, g.name); err != nil || !st.next.is(g) {
-		return orOvertaken(err)
+	if err != nil {
+		return err
 	}
 	if err := f.prepare(ctx, &claim); err != nil {
 		return err
@@ -59,18 +63,10 @@ func (f *Filter) replace(ctx context.Context, st *state, s shape, fields []any, 
 		return err
 	}
 	after, err := f.swap(ctx, &claim, st.TTL, append(fields, fieldCurrent, g.name, fieldNext, "")...)
-	if err != nil || !after.current.is(g) {
-		return orOvertaken(err)
+	if switched = err == nil && after.current.is(g); !switched {
+		return cmp.Or(err, ErrOvertaken)
 	}
-	switched = true
 	return nil
-}
-
-func orOvertaken(err error) error {
-	if err != nil {
-		return err
-	}
-	return ErrOvertaken
 }
 
 // prepare makes room for the claimed generation, allocates it and marks the old one.
@@ -86,15 +82,10 @@ func (f *Filter) prepare(ctx context.Context, claim *state) error {
 	if err := f.sweep(ctx); err != nil {
 		return err
 	}
-	blank := g.pattern(liveBit)
-	last := append(blank[:g.shardBytes(len(g.keys)-1):g.shardBytes(len(g.keys)-1)], make([]byte, ownerBytes)...)
-	blank = append(blank, make([]byte, ownerBytes)...)
-	err := f.eachShard(ctx, g, func(b *redisx.Batch, shard int) func() {
-		data := blank
-		if shard == len(g.keys)-1 {
-			data = last
-		}
-		b.Run(createShard, g.keys[shard:shard+1], data, claim.TTL.Milliseconds())
+	blocks := g.pattern(liveBit)
+	err := f.eachShard(ctx, g, func(b *redisx.Batch, shard int) func() error {
+		blank := slices.Concat(blocks[:g.shardBytes(shard)], make([]byte, ownerBytes))
+		b.Run(createShard, g.keys[shard:shard+1], blank, claim.TTL.Milliseconds())
 		return nil
 	})
 	if err != nil || old == nil {
@@ -113,32 +104,40 @@ func (s shape) pattern(flags byte) []byte {
 // mark runs supersedeShard or reinstateShard on all of g.
 func (f *Filter) mark(ctx context.Context, script *redisx.Script, g *generation, token string) error {
 	flags := g.pattern(supersededBit)
-	return f.eachShard(ctx, g, func(b *redisx.Batch, shard int) func() {
+	return f.eachShard(ctx, g, func(b *redisx.Batch, shard int) func() error {
 		b.Run(script, g.withScratch(shard), flags[:g.shardBytes(shard)], token)
 		return nil
 	})
 }
 
-// finish checks that g is whole, and starts its TTL afresh. The layout's starts
-// last, so that no shard outlives it.
+// finish checks that g is whole, and starts the TTLs afresh. The layout's starts
+// last, with the switch, so that no key outlives it.
 func (f *Filter) finish(ctx context.Context, g *generation, ttl time.Duration) error {
-	var missing atomic.Bool
-	err := f.eachShard(ctx, g, func(b *redisx.Batch, shard int) func() {
-		b.Expire(g.keys[shard], ttl.Milliseconds())
-		live := b.Read("getbit", g.keys[shard], 0)
-		return func() {
-			if ok, _ := live.Bool(); !ok {
-				missing.Store(true)
-			}
+	err := inFlights(len(g.keys), itemsAFlight, func(first, end int) error {
+		var b redisx.Batch
+		for _, key := range g.keys[first:end] {
+			b.Expire(key, ttl.Milliseconds())
 		}
+		live := make([]*redis.Cmd, end-first)
+		for i := range live {
+			live[i] = b.Read("getbit", g.keys[first+i], 0)
+		}
+		if err := f.client.Bulk(ctx, &b); err != nil {
+			return err
+		}
+		if slices.ContainsFunc(live, func(bit *redis.Cmd) bool { return bit.Val() != int64(1) }) {
+			return checkFilled(lost, nil)
+		}
+		return nil
 	})
-	if missing.Load() {
-		return checkFilled(lost, err)
-	}
 	if err != nil || ttl == 0 {
 		return err
 	}
-	return f.register(ctx, ttl, g.name)
+	var b redisx.Batch
+	for _, key := range registerKeys(f.space) {
+		b.Expire(key, ttl.Milliseconds())
+	}
+	return f.client.Do(ctx, &b)
 }
 
 // giveUp undoes a build that failed with cause, as far as Redis can be reached.
@@ -168,51 +167,4 @@ func (f *Filter) giveUp(ctx context.Context, claim *state, cause error) (switche
 		_ = f.mark(ctx, reinstateShard, st.current, g.token)
 	}
 	return false, cause
-}
-
-// register lists members in the register, and gives it the filter's TTL.
-func (f *Filter) register(ctx context.Context, ttl time.Duration, members ...any) error {
-	return f.client.Run(ctx, addMembers, []string{registerKey(f.space)}, append([]any{ttl.Milliseconds()}, members...)...).Err()
-}
-
-// sweep deletes the registered generations that the layout does not name. Each was
-// claimed before it was registered, and the layout is read last, so they are dead for good.
-func (f *Filter) sweep(ctx context.Context) error {
-	key := registerKey(f.space)
-	var b redisx.Batch
-	members := redis.NewStringSliceCmd(ctx, "smembers", key)
-	b.Add(redisx.Read, key, members)
-	if err := f.client.Do(ctx, &b); err != nil {
-		return err
-	}
-	st, err := f.refresh(ctx)
-	if err != nil {
-		return err
-	}
-	for _, name := range members.Val() {
-		if name == inUse || name == st.current.String() || name == st.next.String() || name == st.previous.String() {
-			continue
-		}
-		if g, junk := parseGeneration(f.space, name); junk == nil {
-			if err := f.unlink(ctx, g); err != nil {
-				return err
-			}
-		}
-		var b redisx.Batch
-		b.Write("srem", key, name)
-		if err := f.client.Do(ctx, &b); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func (f *Filter) unlink(ctx context.Context, g *generation) error {
-	return inFlights(len(g.keys), 64, func(first, end int) error {
-		var b redisx.Batch
-		for _, key := range g.keys[first:end] {
-			b.Write("unlink", key)
-		}
-		return f.client.Bulk(ctx, &b)
-	})
 }

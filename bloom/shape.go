@@ -26,9 +26,11 @@ const (
 const (
 	minBlockBytes, maxBlockBytes = 64, 512
 	minShardBytes, maxShardBytes = 32 << 10, 512 << 10
+	maxShards                    = 1 << 16
 	maxHashes                    = 40
-	// With this many shards, each node of a Cluster gets a nearly equal share.
-	evenShards = 18
+	// With manyShards, each node of a Cluster gets a nearly equal share. A single
+	// server is better off with fewShards: more concurrent adds share a command.
+	manyShards, fewShards = 31, 12
 	// Filters are sized for this share of the asked rate, to cover what errorRate leaves out.
 	margin = 0.96
 )
@@ -45,7 +47,7 @@ func (s shape) valid() bool {
 	return s.blockBytes >= minBlockBytes && s.blockBytes <= maxBlockBytes &&
 		s.hashes >= 1 && s.hashes <= maxHashes &&
 		s.blocks >= 1 && int64(s.blocks) <= MaxBytes/int64(s.blockBytes) &&
-		s.perShard >= minShardBytes/2/s.blockBytes && s.perShard <= maxShardBytes/s.blockBytes
+		s.perShard >= 1 && s.perShard <= maxShardBytes/s.blockBytes && s.shards() <= maxShards
 }
 
 func (s shape) shards() int  { return (s.blocks + s.perShard - 1) / s.perShard }
@@ -100,8 +102,9 @@ func (s shape) setFlags(data []byte, flags byte) {
 // shapeFor returns the shape with the smallest blocks, and then the fewest bits
 // an item, that holds the rate in little more memory than a classic filter.
 // Blocks fill unevenly, which costs the more the lower the rate and the smaller
-// the block; and each bit of an item is an operation of an add.
-func shapeFor(size Size) (shape, error) {
+// the block; and each bit of an item is an operation of an add. The shards are as
+// large as they can be while there are at least so many.
+func shapeFor(size Size, shards int) (shape, error) {
 	n := float64(size.Capacity)
 	// The last term is the chance that an item has the very hash of another.
 	rate := margin*min(size.ErrorRate, 0.5) - n/(1<<64)
@@ -109,7 +112,7 @@ func shapeFor(size Size) (shape, error) {
 	if size.Capacity < 1_000_000 {
 		budget = 1.055 // Redis's own overhead counts for more.
 	}
-	s, load := cheapest(rate, budget)
+	s, load := cheapest(max(rate, MinErrorRate/10), budget) // Only a filter far past MaxBytes goes below that.
 	for step := load / 32; step > load/4096; step /= 2 {
 		for s.errorRate(load+step) <= rate {
 			load += step
@@ -123,7 +126,7 @@ func shapeFor(size Size) (shape, error) {
 	}
 	s.blocks = int(blocks)
 	shardBytes := minShardBytes
-	for shardBytes < maxShardBytes && s.bytes() >= int64(2*shardBytes*evenShards) {
+	for int64(2*shardBytes*shards) <= s.bytes() && shardBytes < maxShardBytes {
 		shardBytes *= 2
 	}
 	// One block less leaves room for the owner and Redis's header within the allocator's size class.

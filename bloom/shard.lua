@@ -2,6 +2,7 @@
 -- KEYS[1]  the shard
 -- KEYS[2]  a scratch key, where a bitmap is combined with the shard
 -- ARGV[1]  a bitmap; further arguments are named at each function
+-- The reply is the shard's flags as they were: 2 for live, plus 1 for superseded.
 local shard, scratch = KEYS[1], KEYS[2]
 local live = redis.call('GETBIT', shard, 0) == 1
 local superseded = redis.call('GETBIT', shard, 1) == 1
@@ -9,7 +10,9 @@ local flags = (live and 2 or 0) + (superseded and 1 or 0)
 
 local function combine(operation)
   local expiry = redis.call('PEXPIRETIME', shard)
-  redis.call('SET', scratch, ARGV[1], 'PX', 60000)
+  if ARGV[1] then
+    redis.call('SET', scratch, ARGV[1], 'PX', 60000)
+  end
   redis.call('BITOP', operation, shard, shard, scratch)
   redis.call('DEL', scratch)
   if expiry > 0 then
@@ -28,9 +31,14 @@ local function create()
   return flags
 end
 
+-- Without ARGV[1] the bitmap is in the scratch key; if it is not, the reply is nil.
 local function merge()
-  if live then
+  if not live then
+    redis.call('DEL', scratch)
+  elseif ARGV[1] or redis.call('EXISTS', scratch) == 1 then
     combine('OR')
+  else
+    return false
   end
   return flags
 end

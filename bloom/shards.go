@@ -49,11 +49,11 @@ func inFlights(n, step int, fly func(first, end int) error) error {
 // eachShard lets plan add commands for each of g's shards, and sends them in
 // bounded batches. What plan returns, unless nil, runs when they have succeeded.
 // Both run on several goroutines.
-func (f *Filter) eachShard(ctx context.Context, g *generation, plan func(b *redisx.Batch, shard int) func()) error {
+func (f *Filter) eachShard(ctx context.Context, g *generation, plan func(b *redisx.Batch, shard int) func() error) error {
 	return inFlights(len(g.keys), bytesAFlight/g.shardBytes(0), func(first, end int) error {
 		var (
 			b     redisx.Batch
-			after []func()
+			after []func() error
 		)
 		for shard := first; shard < end; shard++ {
 			if done := plan(&b, shard); done != nil {
@@ -64,7 +64,9 @@ func (f *Filter) eachShard(ctx context.Context, g *generation, plan func(b *redi
 			return err
 		}
 		for _, done := range after {
-			done()
+			if err := done(); err != nil {
+				return err
+			}
 		}
 		return nil
 	})
@@ -102,12 +104,12 @@ func (g *generation) planFetch(b *redisx.Batch, shard int) func() []byte {
 // readShards looks the items up in copies of their shards.
 func (f *Filter) readShards(ctx context.Context, g *generation, hashes []uint64, found []marks) error {
 	groups, answers := g.byShard(hashes), make([][]marks, len(g.keys))
-	err := f.eachShard(ctx, g, func(b *redisx.Batch, shard int) func() {
+	err := f.eachShard(ctx, g, func(b *redisx.Batch, shard int) func() error {
 		if len(groups[shard]) == 0 {
 			return nil
 		}
 		fetched := g.planFetch(b, shard)
-		return func() {
+		return func() error {
 			data, found := fetched(), make([]marks, len(groups[shard]))
 			for i, hash := range groups[shard] {
 				if found[i] = lost; data != nil {
@@ -116,6 +118,7 @@ func (f *Filter) readShards(ctx context.Context, g *generation, hashes []uint64,
 				}
 			}
 			answers[shard] = found
+			return nil
 		}
 	})
 	if err != nil {
@@ -133,7 +136,7 @@ func (f *Filter) readShards(ctx context.Context, g *generation, hashes []uint64,
 // mergeShards sets the items' bits in blank shards here, and ORs those into the stored ones.
 func (f *Filter) mergeShards(ctx context.Context, g *generation, hashes []uint64) (marks, error) {
 	groups, found := g.byShard(hashes), make([]marks, len(g.keys))
-	err := f.eachShard(ctx, g, func(b *redisx.Batch, shard int) func() {
+	err := f.eachShard(ctx, g, func(b *redisx.Batch, shard int) func() error {
 		if len(groups[shard]) == 0 {
 			return nil
 		}
@@ -142,17 +145,29 @@ func (f *Filter) mergeShards(ctx context.Context, g *generation, hashes []uint64
 			_, offset := g.locate(hash)
 			g.set(data[offset:], hash)
 		}
-		merged := g.planMerge(b, shard, data)
-		return func() { found[shard] = merged() }
+		merged := f.planMerge(ctx, b, g.withScratch(shard), data)
+		return func() (err error) {
+			found[shard], err = merged()
+			return err
+		}
 	})
 	return union(found), err
 }
 
-// planMerge adds to b the OR of data, which has no flags, into a shard.
-func (g *generation) planMerge(b *redisx.Batch, shard int, data []byte) func() marks {
-	cmd := b.Run(mergeShard, g.withScratch(shard), data)
-	return func() marks {
-		flags, _ := cmd.Int64() // The batch succeeded.
-		return flagMarks(flags)
+// scratchMillis is how long an upload stays if its script never runs.
+const scratchMillis = 60_000
+
+// planMerge adds to b the OR of data, which has no flags, into a shard. Lua hashes
+// every byte of an argument, so data goes to the scratch key by a plain SET, and
+// through the script only if a retry or an eviction came between the two.
+func (f *Filter) planMerge(ctx context.Context, b *redisx.Batch, keys []string, data []byte) func() (marks, error) {
+	b.Write("set", keys[1], data, "px", scratchMillis)
+	cmd := b.Run(mergeShard, keys)
+	return func() (marks, error) {
+		flags, err := cmd.Int64()
+		if errors.Is(err, redis.Nil) {
+			flags, err = f.client.Run(ctx, mergeShard, keys, data).Int64()
+		}
+		return flagMarks(flags), err
 	}
 }

@@ -37,14 +37,17 @@ func (f *Filter) since(m moment) time.Duration {
 	return max(time.Since(m.wall), f.client.Now().Sub(m.configured).Abs())
 }
 
-// epochNow returns the window that the server's clock was in.
-func (st *state) epochNow() int64 { return st.now / st.windowMillis() }
-
-func (st *state) windowMillis() int64 { return (st.Window + time.Millisecond - 1).Milliseconds() }
+// epochAt returns the window of a time in milliseconds, or 0 if the filter does not rotate.
+func (cfg Config) epochAt(now int64) int64 {
+	if cfg.Window == 0 {
+		return 0
+	}
+	return now / ((cfg.Window - 1).Milliseconds() + 1) // Rounded up.
+}
 
 // due reports whether the filter needs a new generation, the given time after st was read.
 func (st *state) due(after time.Duration) bool {
-	return st.current == nil || st.Window != 0 && (st.now+after.Milliseconds())/st.windowMillis() > st.epoch
+	return st.current == nil || st.epochAt(st.now+after.Milliseconds()) > st.epoch
 }
 
 // due reports whether the filter may need a new generation by now.
@@ -191,16 +194,15 @@ func (f *Filter) adopt(pairs []string, asked moment, confirmed bool) (*state, er
 // parseState takes from last the generations that have not changed.
 func parseState(space *redisx.Space, fields map[string]string, last *state) (*state, error) {
 	st := &state{id: fields[fieldID], built: fields[fieldBuilt] == "1"}
-	if st.id == "" {
-		return &state{Config: last.Config}, nil
-	}
 	var errs [10]error
+	if st.now, errs[5] = strconv.ParseInt(fields["now"], 10, 64); st.id == "" {
+		return &state{Config: last.Config, now: st.now}, nil
+	}
 	st.Capacity, errs[0] = strconv.ParseInt(fields[fieldCapacity], 10, 64)
 	st.ErrorRate, errs[1] = strconv.ParseFloat(fields[fieldRate], 64)
 	st.Window, errs[2] = time.ParseDuration(fields[fieldWindow])
 	st.TTL, errs[3] = time.ParseDuration(fields[fieldTTL])
-	st.epoch, errs[4] = strconv.ParseInt(cmp.Or(fields[fieldEpoch], "0"), 10, 64)
-	st.now, errs[5] = strconv.ParseInt(fields["now"], 10, 64)
+	st.epoch, errs[4] = strconv.ParseInt(fields[fieldEpoch], 10, 64)
 	st.current, errs[6] = last.generation(space, fields[fieldCurrent])
 	st.next, errs[7] = last.generation(space, fields[fieldNext])
 	st.previous, errs[8] = last.generation(space, fields[fieldPrevious])

@@ -63,14 +63,15 @@ func (f *Filter) stats(ctx context.Context) (stats Stats, err error) {
 
 func (f *Filter) measure(ctx context.Context, g *generation) (Stats, marks, error) {
 	counts, found := make([]int64, len(g.keys)), make([]marks, len(g.keys))
-	err := f.eachShard(ctx, g, func(b *redisx.Batch, shard int) func() {
+	err := f.eachShard(ctx, g, func(b *redisx.Batch, shard int) func() error {
 		cmd := b.Run(countShard, g.keys[shard:shard+1])
-		return func() {
-			reply, _ := cmd.Int64Slice() // The batch succeeded.
+		return func() error {
+			reply, err := cmd.Int64Slice()
 			if found[shard] = lost; len(reply) == 2 {
 				flagsSet := (1 + reply[0]&1) * int64(g.shardBytes(shard)/g.blockBytes)
 				found[shard], counts[shard] = flagMarks(reply[0]), reply[1]-flagsSet
 			}
+			return err
 		}
 	})
 	if err != nil || union(found)&lost != 0 {

@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"hash/crc32"
 	"io"
+	"slices"
 
 	"github.com/tallybit/tallybit/redisx"
 )
@@ -68,7 +69,7 @@ func (f *Filter) fetch(ctx context.Context, g *generation, shard int) ([]byte, e
 		return nil, err
 	}
 	if data := fetched(); data != nil {
-		return data, nil
+		return slices.Clone(data), nil // The reply is a string, which must not change.
 	}
 	if st, err := f.refresh(ctx); err == nil && st.built && !st.current.is(g) {
 		return nil, ErrOvertaken
@@ -101,11 +102,11 @@ func (f *Filter) importFrom(ctx context.Context, r io.Reader) error {
 				}
 				g.setFlags(data, 0)
 				var b redisx.Batch
-				merged := g.planMerge(&b, shard, data)
+				merged := f.planMerge(ctx, &b, g.withScratch(shard), data)
 				if err := f.client.Bulk(ctx, &b); err != nil {
 					return err
 				}
-				if err := checkFilled(merged(), nil); err != nil {
+				if err := checkFilled(merged()); err != nil {
 					return err
 				}
 			}

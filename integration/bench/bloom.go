@@ -92,21 +92,27 @@ func (b *bloomBench) checkAnswers() {
 }
 
 func (b *bloomBench) singleCalls() {
-	b.CompareCalls(Row{Op: "MayContain", Size: b.size, Sides: slices.Concat(bloomSide(func(ctx context.Context, r *rand.Rand) error {
+	mayContain := bloomSide(func(ctx context.Context, r *rand.Rand) error {
 		_, err := b.filter.MayContain(ctx, b.probe(r))
 		return err
-	}), b.zero.exists(b.probe), b.module.single("BF.EXISTS", b.probe))})
-	b.CompareCalls(Row{Op: "Add", Size: b.size, Sides: slices.Concat(bloomSide(func(ctx context.Context, r *rand.Rand) error {
-		return b.filter.Add(ctx, b.member(r))
-	}), b.zero.add(b.member), b.module.single("BF.ADD", b.member))})
-
-	rotating := must(bloom.Open(b.Ctx, b.Client, "events", bloom.Config{Capacity: int64(b.n), ErrorRate: bloomRate, Window: 24 * time.Hour}))
-	for i, f := range []*bloom.Filter{b.filter, rotating} {
-		b.CompareCalls(Row{Op: []string{"AddNew", "AddNew, rotating"}[i], Size: b.size, Sides: slices.Concat(bloomSide(func(ctx context.Context, r *rand.Rand) error {
+	})
+	add := bloomSide(func(ctx context.Context, r *rand.Rand) error { return b.filter.Add(ctx, b.member(r)) })
+	addNew := func(f *bloom.Filter) []Side {
+		return bloomSide(func(ctx context.Context, r *rand.Rand) error {
 			_, err := f.AddNew(ctx, b.member(r))
 			return err
-		}), b.module.single("BF.ADD", b.member))})
+		})
 	}
+	// A lone call gains nothing from pipelining, so it meets the same command on plain go-redis.
+	read := []Side{b.Recipe(func(*rand.Rand) [][]string { return [][]string{{"getrange", "go-zero", "0", "63"}} })}
+	b.Compare(Row{Op: "MayContain", Size: b.size, Sides: slices.Concat(mayContain, read, b.zero.exists(b.probe), b.module.lone("BF.EXISTS", b.probe))})
+	b.Compare(Row{Op: "MayContain", Size: b.size, Callers: concurrent, Sides: slices.Concat(mayContain, b.zero.exists(b.probe), b.module.single("BF.EXISTS", b.probe))})
+	b.Compare(Row{Op: "Add", Size: b.size, Sides: slices.Concat(add, b.zero.add(b.member), b.module.lone("BF.ADD", b.member))})
+	b.Compare(Row{Op: "Add", Size: b.size, Callers: concurrent, Sides: slices.Concat(add, b.zero.add(b.member), b.module.single("BF.ADD", b.member))})
+	b.Compare(Row{Op: "AddNew", Size: b.size, Sides: slices.Concat(addNew(b.filter), b.module.lone("BF.ADD", b.member))})
+	b.Compare(Row{Op: "AddNew", Size: b.size, Callers: concurrent, Sides: slices.Concat(addNew(b.filter), b.module.single("BF.ADD", b.member))})
+	rotating := must(bloom.Open(b.Ctx, b.Client, "events", bloom.Config{Capacity: int64(b.n), ErrorRate: bloomRate, Window: 24 * time.Hour}))
+	b.Compare(Row{Op: "AddNew, rotating, first window", Size: b.size, Callers: concurrent, Sides: addNew(rotating)})
 	check(rotating.Drop(b.Ctx))
 
 	find := bloom.Guard(b.filter, func(context.Context, string) (bool, error) { return true, nil })
@@ -119,7 +125,7 @@ func (b *bloomBench) singleCalls() {
 }
 
 func (b *bloomBench) batches() {
-	many := max(b.n/4, 100_000)
+	many := max(b.n/5, 100_000)
 	members, probes := bloomDraw(b.Rand, many, b.member), bloomDraw(b.Rand, many, b.probe)
 	for _, n := range slices.Compact([]int{10, 1000, 100_000, many}) {
 		// A run of the drawn items, so that no side finds the same blocks in its caches each time.
@@ -137,7 +143,7 @@ func (b *bloomBench) batches() {
 
 func (b *bloomBench) wholeFilter() {
 	streamed := b.module.many("BF.MADD", b.n, func(r *rand.Rand, n int) []string { return bloomDraw(r, n, b.member) })
-	n := max(b.n/4, min(b.n, 100_000))
+	n := max(b.n/5, min(b.n, 100_000))
 	b.Compare(Row{Op: "Load, " + short(float64(n)), Size: b.size, Items: n, Sides: slices.Concat(bloomSide(func(ctx context.Context, _ *rand.Rand) error {
 		_, err := b.filter.Load(ctx, bloomItems(n))
 		return err

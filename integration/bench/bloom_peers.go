@@ -116,6 +116,18 @@ func (m *bloomModule) lookUp(items []string) []bool {
 
 func (m *bloomModule) bytes() int64 { return must(m.rdb.MemoryUsage(m.Ctx, m.key).Result()) }
 
+// lone sends one command through plain go-redis and through rueidis.
+func (m *bloomModule) lone(command string, draw func(*rand.Rand) string) []Side {
+	if m == nil {
+		return nil
+	}
+	return autoSides(command, m.direct(), func(r *rand.Rand) [][]string { return [][]string{{command, m.key, draw(r)}} })
+}
+
+func (m *bloomModule) direct() []autoClient {
+	return []autoClient{m.auto[0], func(ctx context.Context, cmds [][]string) error { return m.rdb.Do(ctx, boxed(cmds[0])...).Err() }}
+}
+
 func (m *bloomModule) single(command string, draw func(*rand.Rand) string) []Side {
 	if m == nil {
 		return nil
@@ -128,9 +140,8 @@ func (m *bloomModule) many(command string, n int, draw func(r *rand.Rand, n int)
 	if m == nil {
 		return nil
 	}
-	plain := func(ctx context.Context, cmds [][]string) error { return m.rdb.Do(ctx, boxed(cmds[0])...).Err() }
 	var sides []Side
-	for _, send := range []autoClient{m.auto[0], plain} {
+	for _, send := range m.direct() {
 		sides = append(sides, Side{Name: command, Items: min(n, 250_000), Call: func(ctx context.Context, r *rand.Rand) error {
 			items := draw(r, min(n, 250_000))
 			return bloomInParallel(len(items), 2000, func(first, end int) error {

@@ -1,0 +1,80 @@
+package bloom
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/tallybit/tallybit/redisx"
+)
+
+// register lists members in each copy of the register.
+func (f *Filter) register(ctx context.Context, ttl time.Duration, members ...any) error {
+	var b redisx.Batch
+	for _, key := range registerKeys(f.space) {
+		b.Run(addMembers, []string{key}, append([]any{ttl.Milliseconds()}, members...)...)
+	}
+	return f.client.Do(ctx, &b)
+}
+
+// registered returns what any copy of the register lists.
+func (f *Filter) registered(ctx context.Context) ([]string, error) {
+	var (
+		b      redisx.Batch
+		copies []*redis.StringSliceCmd
+		all    []string
+	)
+	for _, key := range registerKeys(f.space) {
+		cmd := redis.NewStringSliceCmd(ctx, "smembers", key)
+		b.Add(redisx.Read, key, cmd)
+		copies = append(copies, cmd)
+	}
+	if err := f.client.Do(ctx, &b); err != nil {
+		return nil, err
+	}
+	for _, cmd := range copies {
+		all = append(all, cmd.Val()...)
+	}
+	slices.Sort(all)
+	return slices.Compact(all), nil
+}
+
+// sweep deletes the registered generations that the layout does not name. Each was
+// claimed before it was registered, and the layout is read last, so they are dead for good.
+func (f *Filter) sweep(ctx context.Context) error {
+	names, err := f.registered(ctx)
+	if err != nil {
+		return err
+	}
+	st, err := f.readState(ctx, redisx.Idempotent)
+	if err != nil {
+		return err
+	}
+	var b redisx.Batch
+	for _, name := range names {
+		if slices.Contains([]string{inUse, st.current.String(), st.next.String(), st.previous.String()}, name) {
+			continue
+		}
+		if g, junk := parseGeneration(f.space, name); junk == nil {
+			if err := f.unlink(ctx, g); err != nil {
+				return err
+			}
+		}
+		for _, key := range registerKeys(f.space) {
+			b.Write("srem", key, name)
+		}
+	}
+	return f.client.Do(ctx, &b)
+}
+
+func (f *Filter) unlink(ctx context.Context, g *generation) error {
+	return inFlights(len(g.keys), 64, func(first, end int) error {
+		var b redisx.Batch
+		for _, key := range g.keys[first:end] {
+			b.Write("unlink", key)
+		}
+		return f.client.Bulk(ctx, &b)
+	})
+}

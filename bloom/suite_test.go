@@ -1,0 +1,10 @@
+package bloom_test
+
+import (
+	"testing"
+
+	"github.com/tallybit/tallybit/internal/suite"
+	"github.com/tallybit/tallybit/internal/suite/bloomsuite"
+)
+
+func TestSuite(t *testing.T) { bloomsuite.Run(t, suite.Embedded(t)) }
