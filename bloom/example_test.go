@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log"
 	"time"
 
 	"github.com/tallybit/tallybit/bloom"
@@ -19,10 +18,10 @@ func Example() {
 
 	orders, err := bloom.Open(ctx, c, "orders", bloom.Config{Capacity: 1_000_000, ErrorRate: 0.001})
 	if err != nil {
-		log.Fatal(err)
+		panic(err)
 	}
 	if err := orders.Add(ctx, "A17", "B42"); err != nil {
-		log.Fatal(err)
+		panic(err)
 	}
 	maybe, err := orders.MayContainEach(ctx, []string{"A17", "Z99"})
 	fmt.Println(maybe, err) // [true false] <nil>
@@ -35,7 +34,7 @@ func ExampleGuard() {
 	defer stop()
 	orders, err := bloom.Open(ctx, c, "orders", bloom.Config{Capacity: 1000})
 	if err != nil {
-		log.Fatal(err)
+		panic(err)
 	}
 	table := map[string]string{"A17": "two lamps"}
 	allIDs := func(yield func(string, error) bool) {
@@ -54,7 +53,7 @@ func ExampleGuard() {
 	}
 
 	if _, err := orders.Rebuild(ctx, allIDs, bloom.Size{}); err != nil {
-		log.Fatal(err)
+		panic(err)
 	}
 	find := bloom.Guard(orders, query)
 	_, err = find(ctx, "Z99")
@@ -74,7 +73,7 @@ func ExampleFilter_AddNew() {
 
 	seen, err := bloom.Open(ctx, c, "events", bloom.Config{Capacity: 100_000, ErrorRate: 1e-6, Window: time.Hour})
 	if err != nil {
-		log.Fatal(err)
+		panic(err)
 	}
 	for _, event := range []string{"e1", "e2", "e1"} {
 		isNew, err := seen.AddNew(ctx, event)

@@ -43,26 +43,33 @@ func (f *Filter) registered(ctx context.Context) ([]string, error) {
 
 // sweep deletes the registered generations that the layout does not name. Each was
 // claimed before it was registered, and the layout is read last, so they are dead for good.
-func (f *Filter) sweep(ctx context.Context) error {
+func (f *Filter) sweep(ctx context.Context) (dead []string, err error) {
 	names, err := f.registered(ctx)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	st, err := f.readState(ctx, redisx.Idempotent)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	var b redisx.Batch
-	for _, name := range names {
-		if slices.Contains([]string{inUse, st.current.String(), st.next.String(), st.previous.String()}, name) {
-			continue
-		}
+	alive := []string{inUse, st.current.String(), st.next.String(), st.previous.String()}
+	dead = slices.DeleteFunc(names, func(name string) bool { return slices.Contains(alive, name) })
+	for _, name := range dead {
 		if g, junk := parseGeneration(f.space, name); junk == nil {
 			if err := f.unlink(ctx, g); err != nil {
-				return err
+				return nil, err
 			}
 		}
-		for _, key := range registerKeys(f.space) {
+	}
+	return dead, nil
+}
+
+// forget takes swept generations off the register. That waits for the next build's
+// sweep, because a write whose caller gave up may arrive late and make a key again.
+func (f *Filter) forget(ctx context.Context, names []string) error {
+	var b redisx.Batch
+	for _, key := range registerKeys(f.space) {
+		for _, name := range names {
 			b.Write("srem", key, name)
 		}
 	}

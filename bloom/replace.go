@@ -45,7 +45,7 @@ func (f *Filter) replace(ctx context.Context, st *state, s shape, fields []any, 
 		if switched {
 			// The filter is right even if this fails, and the next build sweeps again.
 			_ = f.register(ctx, st.TTL, inUse)
-			_ = f.sweep(ctx)
+			_, _ = f.sweep(ctx)
 		}
 	}()
 	if err != nil {
@@ -79,11 +79,15 @@ func (f *Filter) prepare(ctx context.Context, claim *state) error {
 	if err := f.register(ctx, claim.TTL, names...); err != nil {
 		return err
 	}
-	if err := f.sweep(ctx); err != nil {
+	dead, err := f.sweep(ctx)
+	if err == nil {
+		err = f.forget(ctx, dead)
+	}
+	if err != nil {
 		return err
 	}
 	blocks := g.pattern(liveBit)
-	err := f.eachShard(ctx, g, func(b *redisx.Batch, shard int) func() error {
+	err = f.eachShard(ctx, g, func(b *redisx.Batch, shard int) func() error {
 		blank := slices.Concat(blocks[:g.shardBytes(shard)], make([]byte, ownerBytes))
 		b.Run(createShard, g.keys[shard:shard+1], blank, claim.TTL.Milliseconds())
 		return nil
@@ -160,7 +164,6 @@ func (f *Filter) giveUp(ctx context.Context, claim *state, cause error) (switche
 		cause = ErrOvertaken // Whoever took over has swept this build's shards.
 	}
 	if !st.previous.is(g) {
-		// g stays in the register, since a cancelled write of a shard may yet arrive.
 		_ = f.unlink(ctx, g)
 	}
 	if st.current != nil && st.current.is(claim.current) {

@@ -100,7 +100,7 @@ func TestErrorRate(t *testing.T) {
 					}
 				}
 				rate := trueRate(s, data)
-				t.Logf("asked %v: by the fill %.3fx, measured %.3fx (%v of %v)", asked, rate/asked, hits/probes/asked, hits, probes)
+				t.Logf("asked %v: by the fill %.3fx, measured %.3fx (%v of %.0f)", asked, rate/asked, hits/probes/asked, hits, probes)
 				if expected := rate * probes; rate > 1.05*asked || math.Abs(hits-expected) > 4*math.Sqrt(expected)+1 {
 					t.Fail()
 				}

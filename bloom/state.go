@@ -195,14 +195,15 @@ func (f *Filter) adopt(pairs []string, asked moment, confirmed bool) (*state, er
 func parseState(space *redisx.Space, fields map[string]string, last *state) (*state, error) {
 	st := &state{id: fields[fieldID], built: fields[fieldBuilt] == "1"}
 	var errs [10]error
-	if st.now, errs[5] = strconv.ParseInt(fields["now"], 10, 64); st.id == "" {
+	st.now, errs[0] = strconv.ParseInt(fields["now"], 10, 64)
+	if st.id == "" {
 		return &state{Config: last.Config, now: st.now}, nil
 	}
-	st.Capacity, errs[0] = strconv.ParseInt(fields[fieldCapacity], 10, 64)
-	st.ErrorRate, errs[1] = strconv.ParseFloat(fields[fieldRate], 64)
-	st.Window, errs[2] = time.ParseDuration(fields[fieldWindow])
-	st.TTL, errs[3] = time.ParseDuration(fields[fieldTTL])
-	st.epoch, errs[4] = strconv.ParseInt(fields[fieldEpoch], 10, 64)
+	st.Capacity, errs[1] = strconv.ParseInt(fields[fieldCapacity], 10, 64)
+	st.ErrorRate, errs[2] = strconv.ParseFloat(fields[fieldRate], 64)
+	st.Window, errs[3] = time.ParseDuration(fields[fieldWindow])
+	st.TTL, errs[4] = time.ParseDuration(fields[fieldTTL])
+	st.epoch, errs[5] = strconv.ParseInt(fields[fieldEpoch], 10, 64)
 	st.current, errs[6] = last.generation(space, fields[fieldCurrent])
 	st.next, errs[7] = last.generation(space, fields[fieldNext])
 	st.previous, errs[8] = last.generation(space, fields[fieldPrevious])

@@ -48,6 +48,7 @@ func guardRulesOutOnceBuilt(t *testing.T, e *suite.Env) {
 }
 
 func guardPassesWhileUnreachable(t *testing.T, e *suite.Env) {
+	t.Parallel() // It mostly waits.
 	ctx, spy := t.Context(), e.Spy(t)
 	f := openOn(t, spy.Client, several)
 	rebuild(t, f, nil)

@@ -91,6 +91,15 @@ func anyLostKeyIsNeverAbsent(t *testing.T, e *suite.Env) {
 	}
 }
 
+// Nothing in a block shows that only the layout is gone, so the handle's own check must.
+func lostLayoutIsNoticed(t *testing.T, e *suite.Env) {
+	t.Parallel() // It mostly waits.
+	f := open(t, e, several)
+	suite.OK(t, f.Add(t.Context(), "x"))
+	suite.OK(t, e.Admin.Del(t.Context(), layoutKey(e)).Err())
+	suite.Eventually(t, "ErrLost", func() bool { return neverAbsent(t, f, []string{"x"}) == 1 })
+}
+
 func flushIsNoticed(t *testing.T, e *suite.Env) {
 	ctx, f := t.Context(), open(t, e, several)
 	suite.OK(t, f.Add(ctx, "x"))
@@ -116,6 +125,7 @@ func flushIsNoticed(t *testing.T, e *suite.Env) {
 }
 
 func expiry(t *testing.T, e *suite.Env) {
+	t.Parallel() // It mostly waits.
 	ctx, cfg := t.Context(), bloom.Config{Capacity: 100, TTL: time.Second}
 	var f *bloom.Filter
 	suite.Eventually(t, "an add before the expiry", func() bool {
@@ -227,6 +237,19 @@ func lostUpload(t *testing.T, e *suite.Env) {
 	tidy(t, e)
 }
 
+// A failover may take back a layout that no replica has, so an add must not act on one.
+func addsWaitForTheLayoutsReplicas(t *testing.T, e *suite.Env) {
+	if !e.Real {
+		return // miniredis has no replicas to lack.
+	}
+	t.Parallel() // It mostly waits.
+	ctx, f := t.Context(), open(t, e, several)
+	waiting := openOn(t, suite.Must(redisx.New(e.Redis, redisx.Config{Prefix: e.Prefix, WaitReplicas: 9}))(t), several)
+	lacks(t, waiting, "x")
+	suite.Fails(t, waiting.Add(ctx, "x"), "replicas", layoutKey(e))
+	lacks(t, f, "x")
+}
+
 func wrongType(t *testing.T, e *suite.Env) {
 	ctx, f := t.Context(), open(t, e, bloom.Config{Capacity: 100})
 	key := shardKeys(t, e)[0]
@@ -271,6 +294,7 @@ func frozen(t *testing.T, spy *suite.Spy, n int, job func(context.Context) error
 }
 
 func openAfterADeadCreator(t *testing.T, e *suite.Env) {
+	t.Parallel() // It mostly waits.
 	var (
 		ctx  = t.Context()
 		slow *bloom.Filter

@@ -21,6 +21,7 @@ func rebuildGrowsAndForgets(t *testing.T, e *suite.Env) {
 	ctx, small := t.Context(), bloom.Config{Capacity: 200, ErrorRate: 1e-6}
 	f, reader, writer := open(t, e, small), open(t, e, small), open(t, e, small)
 	suite.OK(t, f.Add(ctx, "kept", "removed"))
+	old := shardKeys(t, e)
 	report, err := f.Rebuild(ctx, after(func() {
 		suite.OK(t, errors.Join(writer.Add(ctx, "one"), writer.Add(ctx, "a", "few"), writer.Add(ctx, items("many", 100)...)))
 		suite.Equal(t, suite.Must(writer.AddNew(ctx, "new"))(t), true)
@@ -33,6 +34,10 @@ func rebuildGrowsAndForgets(t *testing.T, e *suite.Env) {
 	holds(t, reader, slices.Concat(items("", 20_000), items("many", 100), []string{"kept", "one", "a", "few", "new"})...)
 	lacks(t, reader, "removed")
 	suite.Equal(t, suite.Must(writer.Stats(ctx))(t).Config, several)
+
+	// The next Rebuild deletes what a late write to the old generation left.
+	suite.OK(t, e.Admin.SetBit(ctx, old[0], 100, 1).Err())
+	rebuild(t, f, nil)
 	_, err = bloom.Open(ctx, e.Client, "f", small)
 	suite.Is(t, err, redisx.ErrLayout, "capacity is 30000")
 	tidy(t, e)

@@ -55,6 +55,7 @@ func rotationRemembersAWindow(t *testing.T, e *suite.Env) {
 
 // Whatever the machine's speed, an item may be forgotten only a whole window after its add began.
 func rotationByTheServersClock(t *testing.T, e *suite.Env) {
+	t.Parallel() // It mostly waits.
 	cfg := bloom.Config{Capacity: 1000, ErrorRate: 1e-6, Window: time.Second}
 	ctx, start := t.Context(), time.Now()
 	suite.OK(t, open(t, e, cfg).Add(ctx, "x"))

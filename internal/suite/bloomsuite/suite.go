@@ -21,7 +21,7 @@ func Run(t *testing.T, s suite.Server) {
 		formatVersion1,
 
 		lostShardIsNeverAbsent, anyLostKeyIsNeverAbsent, flushIsNoticed, expiry, ttlSurvivesWrites, lostReplies, lostUpload,
-		wrongType, openAfterADeadCreator,
+		lostLayoutIsNoticed, addsWaitForTheLayoutsReplicas, wrongType, openAfterADeadCreator,
 
 		rebuildGrowsAndForgets, rebuildBetweenAnyTwoRoundTrips, rebuildKilledAtAnyStep, callsThatStraddleARebuild,
 		rebuildsUnderLoad, failedRebuildIsUndone, laterRebuildOvertakes, rebuildLosesAShard, exportAndImport, badImports,
