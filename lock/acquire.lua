@@ -36,7 +36,7 @@ end
 
 local replies = each(function()
   if call('EXISTS', holders, places) == 0 then
-    hold({fence = format('%d', draw()), others = ''})
+    call('HSET', holders, owner, format('%d %s:%d', draw(), ticket, now + term))
     call('PEXPIRE', holders, term)
     return HELD, last, 1
   end

@@ -82,7 +82,7 @@ end
 
 -- Runs serve for each call. One name's failure leaves the others alone.
 local function each(serve)
-  local replies = {}
+  local replies, n = {}, 0
   for i = 0, #ARGV - 4, 4 do
     holders, readers, writers, places = KEYS[i + 2], KEYS[i + 3], KEYS[i + 4], KEYS[i + 5]
     ticket, owner, term, number = ARGV[i + 1], ARGV[i + 2], ARGV[i + 3], ARGV[i + 4]
@@ -92,8 +92,7 @@ local function each(serve)
       status = type(status) == 'table' and status.err or tostring(status)
       if string.sub(status, -5) == 'again' then status = AGAIN end
     end
-    local n = #replies
-    replies[n + 1], replies[n + 2], replies[n + 3] = status, a or 0, b or 0
+    replies[n + 1], replies[n + 2], replies[n + 3], n = status, a or 0, b or 0, n + 3
   end
   return replies
 end

@@ -13,18 +13,24 @@ local function announce()
   end
 end
 
-return each(function()
+-- Reports whether the ticket was a live hold.
+local function drop()
+  -- A lone writer's deadline is the key's own TTL.
+  if owner == ticket and writes(ticket) then return call('HDEL', holders, owner) == 1 end
   local own = parse(call('HGET', holders, owner))
-  if own.mine then
-    call('HDEL', holders, owner) -- A full server lets a script write once it has deleted.
-    if own.count > 1 then
-      call('HSET', holders, owner, own.fence .. own.others)
-      keep(holders, format('%d', own.ends - now))
-    end
-  else
-    leave(ticket)
+  if not own.mine then return false end
+  call('HDEL', holders, owner) -- A full server lets a script write once it has deleted.
+  if own.count > 1 then
+    call('HSET', holders, owner, own.fence .. own.others)
+    keep(holders, format('%d', own.ends - now))
   end
+  return true
+end
+
+return each(function()
+  local held = drop()
+  if not held then leave(ticket) end
   -- If this fails, as where Pub/Sub is forbidden, the waiters' polls remain.
   if call('EXISTS', places) == 1 then pcall(announce) end
-  return own.mine and HELD or NOT_HELD
+  return held and HELD or NOT_HELD
 end)

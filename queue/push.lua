@@ -20,12 +20,13 @@ if not outcome then
     local fits = length + delays + count <= limit
     outcome = outcome .. (fits and 'y' or 'n')
     for j = i + 2, fits and i + 2 * count or 0, 2 do
-      if due <= now then
+      -- One that is due already does not overtake those due before it.
+      local first = due == 0 or call('ZCOUNT', delayed, '-inf', ARGV[i]) == 0
+      if due <= now and first then
         append(ARGV[j], ARGV[j + 1])
         length, news = length + 1, true
       else
-        -- Consumers know when the earliest is due, and look again then.
-        news = news or call('ZCOUNT', delayed, '-inf', ARGV[i]) == 0
+        news = news or first -- Consumers know when the earliest is due, and look again then.
         delays = delays + call('ZADD', delayed, ARGV[i], ARGV[j] .. ' ' .. ARGV[j + 1])
         biggest = math.max(biggest, #ARGV[j + 1])
       end

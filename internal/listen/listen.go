@@ -22,6 +22,8 @@ const (
 	redial    = 500 * time.Millisecond
 )
 
+var errBroken = errors.New("the subscription's connection broke")
+
 // Event is a message, or a change in the subscription.
 type Event struct {
 	Payload string
@@ -131,6 +133,9 @@ func (cn *conn) run(first string) {
 	err := cn.serve(first)
 	mu.Lock()
 	defer mu.Unlock()
+	if cn.worked {
+		err = errBroken // Only a new attempt shows whether the cause, such as a closed client, will last.
+	}
 	for _, r := range cn.rooms {
 		r.ready = false
 		r.tell(Event{Err: err})

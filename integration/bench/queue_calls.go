@@ -1,0 +1,177 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"math/rand/v2"
+	"sync"
+	"time"
+
+	"github.com/hibiken/asynq"
+	"github.com/redis/go-redis/v9"
+
+	"github.com/tallybit/tallybit/queue"
+)
+
+func init() {
+	register("queue/receive", benchQueueReceive)
+	register("queue/admin", benchQueueAdmin)
+	register("queue/topic", benchQueueTopic)
+}
+
+// benchQueueReceive stands beside bare stream commands, as asynq has no single
+// receive. They have no receipts, leases, back-off or limits.
+func benchQueueReceive(e *Env) {
+	q, body := must(queue.Open(e.Ctx, e.Client, "own", queue.Config{MaxTries: 1 << 30, Backoff: 1, MaxBackoff: 1})), queueBody(7)
+	check(e.Redis.XGroupCreateMkStream(e.Ctx, "{own}", "g", "0").Err())
+	recipe := func(extra int) Side {
+		return Side{Name: "recipe", Call: func(ctx context.Context, _ *rand.Rand) error {
+			check(e.Redis.XAdd(ctx, &redis.XAddArgs{Stream: "{own}", Values: []any{"body", body}}).Err())
+			m := must(e.Redis.XReadGroup(ctx, &redis.XReadGroupArgs{Group: "g", Consumer: "c", Streams: []string{"{own}", ">"}, Count: 1}).Result())[0].Messages[0]
+			for range extra {
+				check(e.Redis.XClaimJustID(ctx, &redis.XClaimArgs{Stream: "{own}", Group: "g", Consumer: "c", Messages: []string{m.ID}}).Err())
+			}
+			_, err := e.Redis.Pipelined(ctx, func(p redis.Pipeliner) error {
+				p.XAck(ctx, "{own}", "g", m.ID)
+				p.XDel(ctx, "{own}", m.ID)
+				return nil
+			})
+			return err
+		}}
+	}
+	e.CompareCalls(Row{Op: "Push, Receive and Ack", Size: "100 B", Sides: []Side{{Name: "Tallybit", Call: func(ctx context.Context, _ *rand.Rand) error {
+		must(q.Push(ctx, body))
+		m := must(q.Receive(ctx, "g"))
+		agree("the body", int64(7), queueNumber(m.Body))
+		return m.Ack(ctx)
+	}}, recipe(0)}})
+	e.CompareCalls(Row{Op: "Push, Receive, Extend, Nack, Receive and Ack", Size: "100 B", Sides: []Side{{Name: "Tallybit", Call: func(ctx context.Context, _ *rand.Rand) error {
+		must(q.Push(ctx, body))
+		m := must(q.Receive(ctx, "g"))
+		check(m.Extend(ctx))
+		check(m.Nack(ctx, nil))
+		return must(q.Receive(ctx, "g")).Ack(ctx)
+	}}, recipe(3)}})
+	e.CompareCalls(Row{Op: "TryReceive, empty", Sides: []Side{{Name: "Tallybit", Call: func(ctx context.Context, _ *rand.Rand) error {
+		_, err := q.TryReceive(ctx, "g")
+		agree("the queue is empty", true, errors.Is(err, queue.ErrEmpty))
+		return nil
+	}}, {Name: "recipe", Call: func(ctx context.Context, _ *rand.Rand) error {
+		err := e.Redis.XReadGroup(ctx, &redis.XReadGroupArgs{Group: "g", Consumer: "c", Streams: []string{"{own}", ">"}, Count: 1, Block: -1}).Err()
+		agree("the stream is empty", true, errors.Is(err, redis.Nil))
+		return nil
+	}}}})
+}
+
+func benchQueueAdmin(e *Env) {
+	n := queueScale(e, e.Pick(100, 1000, 10_000))
+	size := short(float64(n)) + " dead letters"
+	q := must(queue.Open(e.Ctx, e.Client, "admin", queue.Config{MaxTries: 1}))
+	client, inspector := asynq.NewClientFromRedisClient(e.Redis), asynq.NewInspectorFromRedisClient(e.Redis)
+	lockEach(n, func(i int) {
+		must(q.Push(e.Ctx, queueBody(int64(i))))
+		must(client.Enqueue(asynq.NewTask("t", queueBody(int64(i)))))
+	})
+	bury := func() {
+		lockEach(int(must(q.Stats(e.Ctx)).Length), func(int) { check(must(q.Receive(e.Ctx, "g")).Nack(e.Ctx, nil)) })
+	}
+	archive := func() { must(inspector.ArchiveAllPendingTasks("default")) }
+	bury()
+	archive()
+
+	e.Compare(Row{Op: "Stats", Size: size, Sides: []Side{{Name: "Tallybit", Call: func(ctx context.Context, _ *rand.Rand) error {
+		agree("dead letters", int64(n), must(q.Stats(ctx)).Groups[0].Dead)
+		return nil
+	}}, {Name: "asynq", Call: func(context.Context, *rand.Rand) error {
+		if e.On == "embedded" { // GetQueueInfo needs MEMORY USAGE.
+			return e.Redis.ZCard(e.Ctx, "asynq:{default}:archived").Err()
+		}
+		agree("archived tasks", n, must(inspector.GetQueueInfo("default")).Archived)
+		return nil
+	}}}})
+
+	// each lists the dead letters, and passes them on from 64 goroutines.
+	each := func(op string, ours func(context.Context, queue.DeadLetter) error, theirs func(queue, id string) error, refill bool) {
+		e.Compare(Row{Op: op, Size: size, Items: n, Sides: []Side{{Name: "Tallybit", Before: func() {
+			if refill && must(q.Stats(e.Ctx)).Groups[0].Dead+must(q.Stats(e.Ctx)).Length == 0 {
+				lockEach(n, func(i int) { must(q.Push(e.Ctx, queueBody(int64(i)))) })
+			}
+			bury()
+		}, Call: func(ctx context.Context, _ *rand.Rand) error {
+			var letters []queue.DeadLetter
+			for letter, err := range q.DeadLetters(ctx, "g") {
+				letters = append(letters, must(letter, err))
+			}
+			agree("dead letters", n, len(letters))
+			lockEach(n, func(i int) { check(ours(ctx, letters[i])) })
+			return nil
+		}}, {Name: "asynq", Before: func() {
+			if archive(); refill && e.Redis.ZCard(e.Ctx, "asynq:{default}:archived").Val() == 0 {
+				lockEach(n, func(i int) { must(client.Enqueue(asynq.NewTask("t", queueBody(int64(i))))) })
+				archive()
+			}
+		}, Call: func(context.Context, *rand.Rand) error {
+			var tasks []*asynq.TaskInfo
+			for page := 1; page <= (n+999)/1000; page++ {
+				tasks = append(tasks, must(inspector.ListArchivedTasks("default", asynq.Page(page), asynq.PageSize(1000)))...)
+			}
+			agree("archived tasks", n, len(tasks))
+			lockEach(n, func(i int) { check(theirs("default", tasks[i].ID)) })
+			return nil
+		}}}})
+	}
+	each("DeadLetters", func(context.Context, queue.DeadLetter) error { return nil }, func(_, _ string) error { return nil }, false)
+	each("DeadLetters and Requeue", q.Requeue, inspector.RunTask, false)
+	each("DeadLetters and Discard", q.Discard, inspector.DeleteTask, true)
+
+	e.Compare(Row{Op: "Open, CreateGroup, Replay, DeleteConsumer, DeleteGroup, SetLimits", Sides: []Side{{Name: "Tallybit", Call: func(ctx context.Context, _ *rand.Rand) error {
+		q := must(queue.Open(ctx, e.Client, "groups", queue.Config{}))
+		return errors.Join(q.CreateGroup(ctx, "g", queue.Tail), q.Replay(ctx, "g"), q.DeleteConsumer(ctx, "g", "c"), q.DeleteGroup(ctx, "g"), q.SetLimits(ctx, 10, 10))
+	}}}})
+	e.Flush()
+	e.Compare(Row{Op: "Drop", Size: short(float64(n)) + " messages", Items: n, Sides: []Side{{Name: "Tallybit", Before: func() {
+		q = must(queue.Open(e.Ctx, e.Client, "dropped", queue.Config{}))
+		must(q.PushBatch(e.Ctx, make([][]byte, n)))
+	}, Call: func(ctx context.Context, _ *rand.Rand) error { return q.Drop(ctx) }}}})
+}
+
+// benchQueueTopic times one publisher's or many publishers' messages until each of ten subscribers has them.
+func benchQueueTopic(e *Env) {
+	const subscribers = 10
+	topic, body := must(queue.NewTopic(e.Client, "news")), queueBody(7)
+	var ours, theirs []func(context.Context) []byte
+	for range subscribers {
+		sub, plain := must(topic.Subscribe(e.Ctx)), e.Redis.Subscribe(e.Ctx, "news")
+		e.Cleanup(func() { sub.Close(); _ = plain.Close() })
+		must(plain.Receive(e.Ctx))
+		ours = append(ours, func(ctx context.Context) []byte { return must(sub.Receive(ctx)) })
+		theirs = append(theirs, func(ctx context.Context) []byte { return []byte(must(plain.ReceiveMessage(ctx)).Payload) })
+	}
+	for _, publishers := range []int{lone, 64} {
+		n := queueScale(e, e.Pick(50, 500, 5000)*min(publishers, 10))
+		side := func(name string, publish func(context.Context) error, receivers []func(context.Context) []byte) Side {
+			return Side{Name: name, Before: func() {}, Call: func(ctx context.Context, _ *rand.Rand) (err error) {
+				ctx, cancel := context.WithTimeout(ctx, time.Minute)
+				defer cancel()
+				var wg sync.WaitGroup
+				defer wg.Wait()
+				wg.Go(func() {
+					err = queueProduce(ctx, queueLibrary{push: func(ctx context.Context, _ []byte, _ time.Time) error { return publish(ctx) }}, publishers, n)
+				})
+				lockEach(subscribers, func(i int) {
+					for range n {
+						if got := queueNumber(receivers[i](ctx)); got != 7 {
+							agree("the body", 7, got)
+						}
+					}
+				})
+				wg.Wait()
+				return err
+			}}
+		}
+		e.Compare(Row{Op: "Topic, Publish to 10 subscribers", Size: short(float64(publishers)) + " publishing", Items: n, Sides: []Side{
+			side("Tallybit", func(ctx context.Context) error { return topic.Publish(ctx, body) }, ours),
+			side("recipe", func(ctx context.Context) error { return e.Redis.Publish(ctx, "news", body).Err() }, theirs),
+		}})
+	}
+}

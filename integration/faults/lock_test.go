@@ -1,0 +1,104 @@
+package faults
+
+import (
+	"context"
+	"errors"
+	"math/rand/v2"
+	"strconv"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/tallybit/tallybit/internal/suite"
+	"github.com/tallybit/tallybit/lock"
+	"github.com/tallybit/tallybit/redisx"
+)
+
+func init() { workloads["lock"] = lockWorkload }
+
+// lockModel is the leases of one name that believe they hold it.
+type lockModel struct {
+	mu      sync.Mutex
+	holders map[*lock.Lease]bool // true for a writer
+	fence   int64                // of the last writer
+}
+
+// enter judges a grant. A lease counts until its context ends, which is all that it promises.
+func (m *lockModel) enter(t *testing.T, lease *lock.Lease, writes bool) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	// A starved timer may end a context late, so a suspect gets a moment.
+	sound := func(l *lock.Lease) bool {
+		select {
+		case <-l.Context().Done():
+			return false
+		case <-time.After(100 * time.Millisecond):
+			return l.Context().Err() == nil
+		}
+	}
+	for other, otherWrites := range m.holders {
+		if (writes || otherWrites) && sound(other) && sound(lease) {
+			t.Errorf("leases %d and %d hold at once", other.Fence(), lease.Fence())
+		}
+	}
+	if lease.Fence() <= m.fence && sound(lease) {
+		t.Errorf("fencing number %d came after %d", lease.Fence(), m.fence)
+	}
+	if m.holders[lease] = writes; writes {
+		m.fence = max(m.fence, lease.Fence())
+	}
+}
+
+func (m *lockModel) leave(lease *lock.Lease) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	delete(m.holders, lease)
+}
+
+func lockWorkload(t *testing.T, c *redisx.Client) workload {
+	var models [8]lockModel
+	for i := range models {
+		models[i].holders = map[*lock.Lease]bool{}
+	}
+	return workload{
+		Step: func(ctx context.Context, worker int, r *rand.Rand) error {
+			i, cfg := r.IntN(len(models)), lock.Config{Lease: 3 * time.Second, Fixed: r.IntN(2) == 0}
+			if r.IntN(3) == 0 {
+				cfg.Owner = strconv.Itoa(worker) + "." + strconv.Itoa(r.Int())
+			}
+			m, kind := suite.Must(lock.New(c, strconv.Itoa(i), cfg))(t), r.IntN(4)
+			lease, err := []func(context.Context) (*lock.Lease, error){m.Lock, m.TryLock, m.RLock, m.TryRLock}[kind](ctx)
+			if err != nil {
+				return lockFailure(err, kind%2 == 1)
+			}
+			models[i].enter(t, lease, kind < 2)
+			if cfg.Owner == "" {
+				err = lease.Extend(ctx, cfg.Lease)
+			} else if inner, innerErr := m.RLock(ctx); innerErr != nil {
+				err = innerErr
+			} else {
+				if inner.Fence() != lease.Fence() && lease.Extend(ctx, cfg.Lease) == nil {
+					t.Errorf("an inner hold has the number %d, and the outer %d", inner.Fence(), lease.Fence())
+				}
+				err = inner.Unlock(ctx)
+			}
+			models[i].leave(lease)
+			return lockFailure(errors.Join(err, lease.Unlock(ctx)), false)
+		},
+		Verify: func(t *testing.T) {
+			for i := range models {
+				lease := suite.Must(suite.Must(lock.New(c, strconv.Itoa(i), lock.Config{}))(t).Lock(t.Context()))(t)
+				models[i].enter(t, lease, true)
+				suite.OK(t, lease.Unlock(t.Context()))
+			}
+		},
+	}
+}
+
+// lockFailure leaves out the right answers: a refused try, and a lease that a stall outlasted.
+func lockFailure(err error, tried bool) error {
+	if tried && errors.Is(err, lock.ErrHeld) || errors.Is(err, lock.ErrNotHeld) {
+		return nil
+	}
+	return err
+}

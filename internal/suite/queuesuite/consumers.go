@@ -1,0 +1,246 @@
+package queuesuite
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"runtime"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/tallybit/tallybit/internal/suite"
+	"github.com/tallybit/tallybit/queue"
+	"github.com/tallybit/tallybit/redisx"
+)
+
+func groupsGetEverythingOnce(t *testing.T, e *suite.Env) {
+	var (
+		q   = open(t, e.Client, queue.Config{})
+		mu  sync.Mutex
+		got = map[string][]string{}
+	)
+	ids := suite.Must(q.PushBatch(t.Context(), make([][]byte, 300)))(t)
+	for _, group := range []string{"a", "b"} {
+		suite.OK(t, q.CreateGroup(t.Context(), group, queue.Beginning))
+	}
+	for i, group := range []string{"a", "a", "b", "b"} {
+		consume(t, open(t, e.NewClient(t), queue.Config{Lease: time.Hour, Concurrency: 1 + 100*i}), group, func(_ context.Context, m queue.Message) error {
+			mu.Lock()
+			defer mu.Unlock()
+			got[group] = append(got[group], m.ID)
+			return nil
+		})
+	}
+	ids = append(ids, push(t, q, make([]string, 50)...)...)
+	awaitLength(t, q, 0)
+	mu.Lock()
+	defer mu.Unlock()
+	for _, group := range []string{"a", "b"} {
+		suite.Equal(t, slices.Sorted(slices.Values(got[group])), ids)
+	}
+}
+
+func concurrencyIsKept(t *testing.T, e *suite.Env) {
+	const concurrency = 140 // More than one exchange brings.
+	var running atomic.Int64
+	q, release := open(t, e.Client, queue.Config{Concurrency: concurrency, Consumer: "me", Lease: time.Hour}), make(chan struct{})
+	suite.Must(q.PushBatch(t.Context(), make([][]byte, 200)))(t)
+	consume(t, q, "g", func(context.Context, queue.Message) error {
+		if running.Add(1) > concurrency {
+			t.Error("too many handlers run")
+		}
+		<-release
+		running.Add(-1)
+		return nil
+	})
+	suite.Eventually(t, "all handlers", func() bool { return running.Load() == concurrency })
+	g := stats(t, q).Groups[0]
+	close(release)
+	suite.Equal(t, g, queue.GroupStats{Name: "g", Lag: 60, InFlight: concurrency, Consumers: map[string]int64{"me": concurrency}})
+	awaitLength(t, q, 0)
+}
+
+// A busy machine may rightly lose so short a lease, so it gets more than one chance.
+func slowHandlerKeepsItsMessage(t *testing.T, e *suite.Env) {
+	var (
+		runs atomic.Int64
+		q    *queue.Queue
+	)
+	for range 2 {
+		q = open(t, e.NewClient(t), queue.Config{Lease: 300 * time.Millisecond})
+		consume(t, q, "g", func(context.Context, queue.Message) error {
+			if runs.Add(1) == 1 {
+				time.Sleep(2 * time.Second)
+			}
+			return nil
+		})
+	}
+	suite.Eventually(t, "a job that runs once", func() bool {
+		runs.Store(0)
+		push(t, q, "slow")
+		awaitLength(t, q, 0)
+		return runs.Load() == 1
+	})
+}
+
+func failuresAreRetried(t *testing.T, e *suite.Env) {
+	const backoff = 20 * time.Millisecond
+	reported, times := make(chan error, 10), make(chan time.Time, 10)
+	q := open(t, e.Client, queue.Config{MaxTries: 4, Backoff: backoff, Lease: time.Hour, OnError: func(err error) { reported <- err }})
+	id := push(t, q, "x")[0]
+	consume(t, q, "g", func(_ context.Context, m queue.Message) error {
+		switch times <- time.Now(); m.Try {
+		case 1:
+			panic("boom")
+		case 2:
+			runtime.Goexit()
+		}
+		return fmt.Errorf("try %d %s", m.Try, strings.Repeat("é", 5000))
+	})
+	awaitLength(t, q, 0)
+	suite.Equal(t, len(times), 4)
+	for last, pause := <-times, backoff; len(times) > 0; pause *= 2 {
+		next := <-times
+		suite.Equal(t, next.Sub(last) >= pause-time.Millisecond, true)
+		last = next
+	}
+	suite.Fails(t, <-reported, "panic: boom", id)
+	letters := suite.Collect(t, q.DeadLetters(t.Context(), "g"))
+	l := letters[0]
+	suite.Equal(t, []any{len(letters), l.ID, l.Tries, l.Reason[:5], len(l.Reason), time.Since(l.At).Abs() < time.Hour}, []any{1, id, 4, "try 4", 2000, true})
+}
+
+func cancelDrains(t *testing.T, e *suite.Env) {
+	q, started := open(t, e.Client, queue.Config{Concurrency: 2, Drain: time.Hour}), make(chan struct{}, 5)
+	push(t, q, "1", "2", "3", "4", "5")
+	ctx, cancel := context.WithCancel(t.Context())
+	go func() { <-started; <-started; cancel() }()
+	suite.OK(t, q.Consume(ctx, "g", func(own context.Context, _ queue.Message) error {
+		started <- struct{}{}
+		<-ctx.Done()
+		time.Sleep(20 * time.Millisecond)
+		return own.Err()
+	}))
+	s := stats(t, q)
+	suite.Equal(t, []int64{s.Length, s.Groups[0].Lag, s.Groups[0].InFlight}, []int64{3, 3, 0})
+}
+
+func drainHasALimit(t *testing.T, e *suite.Env) {
+	q := open(t, e.Client, queue.Config{Drain: 10 * time.Millisecond, MaxTries: 1, Lease: time.Hour})
+	push(t, q, "x")
+	ctx, cancel := context.WithCancel(t.Context())
+	suite.OK(t, q.Consume(ctx, "g", func(own context.Context, _ queue.Message) error {
+		cancel()
+		<-own.Done()
+		return own.Err()
+	}))
+	expect(t, q, "g", "x", 1)
+}
+
+func lostMessageCancelsItsHandler(t *testing.T, e *suite.Env) {
+	q, causes := open(t, e.Client, queue.Config{Concurrency: 1, Lease: 300 * time.Millisecond, Consumer: "me"}), make(chan error, 1)
+	push(t, q, "x")
+	consume(t, q, "g", func(ctx context.Context, m queue.Message) error {
+		if m.Try > 1 {
+			return nil
+		}
+		err := q.DeleteConsumer(ctx, "g", "me")
+		<-ctx.Done()
+		causes <- errors.Join(err, context.Cause(ctx))
+		return ctx.Err()
+	})
+	suite.Is(t, <-causes, queue.ErrNotHeld)
+	awaitLength(t, q, 0)
+}
+
+func idleConsumerIsQuiet(t *testing.T, e *suite.Env) {
+	spy := e.Spy(t)
+	handle, _ := relay()
+	consume(t, open(t, spy.Client, queue.Config{}), "g", handle)
+	probes := func(trip []string) bool { return slices.Equal(trip, []string{"hget"}) }
+	suite.Eventually(t, "the first probe", func() bool { return slices.ContainsFunc(spy.Trips(), probes) })
+	start := time.Now()
+	time.Sleep(500 * time.Millisecond)
+	suite.Equal(t, len(spy.Trips()) <= int(2*time.Since(start).Seconds()), true)
+}
+
+// deaf is a client whose subscriptions hear nothing.
+type deaf struct{ redis.UniversalClient }
+
+func (d deaf) Subscribe(ctx context.Context, channels ...string) *redis.PubSub {
+	return d.UniversalClient.Subscribe(ctx, channels[0]+"-elsewhere")
+}
+
+func wakesWithoutPubSub(t *testing.T, e *suite.Env) {
+	q := open(t, suite.Must(redisx.New(deaf{e.Redis}, redisx.Config{Prefix: e.Prefix}))(t), queue.Config{})
+	defer time.AfterFunc(100*time.Millisecond, func() { _, _ = q.Push(t.Context(), []byte("x")) }).Stop()
+	expect(t, q, "g", "x", 1)
+}
+
+func consumerOutlastsAnOutage(t *testing.T, e *suite.Env) {
+	spy, reported := e.Spy(t), make(chan error, 100)
+	q := open(t, spy.Client, queue.Config{Lease: time.Hour, OnError: func(err error) { reported <- err }})
+	push(t, q, "x")
+	consume(t, q, "g", func(_ context.Context, m queue.Message) error {
+		if string(m.Body) == "x" {
+			spy.After(func([]redis.Cmder) error { return refusal("ERR not now") })
+		}
+		return nil
+	})
+	suite.Fails(t, <-reported, "not now", `"g"`)
+	spy.After(nil)
+	push(t, q, "y")
+	awaitLength(t, q, 0)
+}
+
+type refusal string
+
+func (r refusal) Error() string { return string(r) }
+func (refusal) RedisError()     {}
+
+// refusing is a client that drops its next round trip unsent.
+type refusing struct {
+	redis.UniversalClient
+	armed *atomic.Bool
+}
+
+func (r refusing) Pipeline() redis.Pipeliner {
+	return refusingPipe{r.UniversalClient.Pipeline(), r.armed}
+}
+
+type refusingPipe struct {
+	redis.Pipeliner
+	armed *atomic.Bool
+}
+
+func (p refusingPipe) Exec(ctx context.Context) ([]redis.Cmder, error) {
+	if p.armed.Swap(false) {
+		return nil, refusal("ERR not now")
+	}
+	return p.Pipeliner.Exec(ctx)
+}
+
+func failedAckIsRedelivered(t *testing.T, e *suite.Env) {
+	var armed atomic.Bool
+	c := suite.Must(redisx.New(refusing{e.Redis, &armed}, redisx.Config{Prefix: e.Prefix}))(t)
+	q := open(t, c, queue.Config{Lease: 50 * time.Millisecond, OnError: func(error) {}})
+	push(t, q, "x")
+	m := expect(t, q, "g", "x", 1)
+	armed.Store(true)
+	suite.Fails(t, m.Ack(t.Context()), "not now")
+	suite.OK(t, expect(t, q, "g", "x", 2).Ack(t.Context()))
+	suite.Equal(t, stats(t, q).Groups[0].InFlight, 0)
+
+	// Consume sends a failed acknowledgement again.
+	push(t, q, "y")
+	consume(t, q, "g", func(_ context.Context, m queue.Message) error { armed.Store(m.Try == 1); return nil })
+	observer := open(t, e.Client, queue.Config{})
+	awaitLength(t, observer, 0)
+	suite.Equal(t, stats(t, observer).Groups[0].InFlight, 0)
+}
