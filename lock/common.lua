@@ -14,7 +14,8 @@ local clock = call('TIME')
 local now = clock[1] * 1000 + math.floor(clock[2] / 1000)
 local holders, readers, writers, places, ticket, owner, term, number
 
--- Clearing away the dead is rationed, so that a crowd of them stalls nobody.
+-- Clearing away the dead and reading long records are rationed, so that a script
+-- stays short. A call that finds the ration spent is told AGAIN, and comes back.
 local chores = 300
 local function chore()
   chores = chores - 1
@@ -36,6 +37,7 @@ local function parse(record)
       if t == ticket then r.mine = deadline else others[#others + 1] = text end
     end
   end
+  chores = chores - r.count / 4
   r.fence, r.others = string.match(record, '^%d+'), table.concat(others)
   return r
 end
@@ -87,7 +89,8 @@ local function each(serve)
     holders, readers, writers, places = KEYS[i + 2], KEYS[i + 3], KEYS[i + 4], KEYS[i + 5]
     ticket, owner, term, number = ARGV[i + 1], ARGV[i + 2], ARGV[i + 3], ARGV[i + 4]
     if owner == '' then owner = ticket end
-    local ok, status, a, b = pcall(serve)
+    local ok, status, a, b = true, AGAIN, 0, 0
+    if chores > 0 then ok, status, a, b = pcall(serve) end
     if not ok then
       status = type(status) == 'table' and status.err or tostring(status)
       if string.sub(status, -5) == 'again' then status = AGAIN end

@@ -173,7 +173,6 @@ func (t *ticket) acquire(ctx context.Context, wait bool) (_ *Lease, stored bool,
 			return nil, stored, fmt.Errorf("%w for reading by the same owner, who would wait for itself; unlock that first", ErrHeld)
 		case r.status == tooDeep:
 			return nil, stored, redisx.Errorf(redisx.ErrInvalid, "owner %q has %d holds, which is the limit; unlock some", t.m.cfg.Owner, r.a)
-		case r.status == again:
 		case !wait:
 			return nil, stored, ErrHeld
 		default:

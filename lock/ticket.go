@@ -73,7 +73,12 @@ var merger = redisx.Merger[batch, request, reply]{Writes: true, Max: 64}
 func init() { merger.Plan = plan } // plan leads back to merger, which an initializer may not.
 
 func (t *ticket) send(ctx context.Context, script *redisx.Script, term time.Duration, number int64) (reply, error) {
-	return merger.Do(ctx, t.m.client, t.m.keys.fence, batch{script, t.m.keys.fence}, request{t, term, number})
+	for {
+		r, err := merger.Do(ctx, t.m.client, t.m.keys.fence, batch{script, t.m.keys.fence}, request{t, term, number})
+		if err != nil || r.status != again {
+			return r, err
+		}
+	}
 }
 
 func plan(b *redisx.Batch, group batch, calls []*redisx.Call[request, reply]) func() error {

@@ -37,7 +37,7 @@ func (q *Queue) Consume(ctx context.Context, group string, handle func(ctx conte
 	}
 	if err == nil {
 		c := &consumer{handle: handle, held: map[string]*job{}, finished: make(chan *job, q.cfg.Concurrency)}
-		c.member = member{q, group, c}
+		c.member = member{q, group, new(byte)}
 		err = c.run(ctx)
 	}
 	return q.wrapGroup("consume", group, err)
@@ -157,6 +157,9 @@ func (c *consumer) trade(ctx, work context.Context, want int) (answer, error) {
 		}
 	})()
 	n := min(len(c.verdicts), maxExchange)
+	if i := slices.IndexFunc(c.verdicts[:n], func(v verdict) bool { return v.heavy }); i >= 0 {
+		n = i + 1
+	}
 	a, err := c.exchange(detached, offer{verdicts: slices.Clone(c.verdicts[:n]), want: want, create: !c.joined})
 	if err != nil {
 		return a, err

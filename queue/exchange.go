@@ -31,6 +31,7 @@ type verdict struct {
 	try         int
 	delay       time.Duration
 	reason      string
+	heavy       bool // it copies a big body to the dead letters, so a script takes only one such
 }
 
 // offer is a consumer's side of an exchange, and answer the server's.
@@ -51,7 +52,7 @@ type answer struct {
 type member struct {
 	q     *Queue
 	group string
-	loop  *consumer // keeps each Consume apart, as it fills a script by itself
+	apart *byte // set by one who fills a script alone: a Consume, or a heavy verdict
 }
 
 var exchanges = redisx.Merger[member, offer, answer]{Writes: true, Max: maxExchange, Plan: planExchange}

@@ -125,6 +125,9 @@ func (m Message) say(ctx context.Context, v verdict) error {
 	if m.from.q == nil {
 		return redisx.Errorf(redisx.ErrInvalid, "queue: %s: the message did not come from a queue", v.kind)
 	}
+	if v.heavy {
+		m.from.apart = new(byte)
+	}
 	a, err := m.from.exchange(ctx, offer{verdicts: []verdict{v}})
 	if err == nil && v.kind == extend && slices.Contains(a.lost, m.entry) {
 		err = ErrNotHeld
@@ -141,7 +144,7 @@ func (m Message) failure(cause error) verdict {
 		v.reason = strings.ToValidUTF8(v.reason[:min(len(v.reason), maxReason)], "")
 	}
 	if q := m.from.q; q != nil {
-		v.delay = q.cfg.Backoff
+		v.delay, v.heavy = q.cfg.Backoff, m.Try >= q.cfg.MaxTries && len(m.Body) > MaxBody/maxExchange
 		for try := 1; try < m.Try && v.delay < q.cfg.MaxBackoff; try++ {
 			v.delay *= 2
 		}

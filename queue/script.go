@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	_ "embed"
 	"slices"
+	"sync"
 
 	"github.com/redis/go-redis/v9"
 
@@ -24,6 +25,8 @@ var (
 	adminSource string
 	//go:embed stats.lua
 	statsSource string
+	//go:embed publish.lua
+	publishSource string
 
 	openScript     = redisx.NewScript(redisx.Idempotent, commonSource, openSource)
 	pushScript     = redisx.NewScript(redisx.Idempotent, commonSource, pushSource)
@@ -31,6 +34,7 @@ var (
 	adminScript    = redisx.NewScript(redisx.Idempotent, commonSource, adminSource)
 	replayScript   = redisx.NewScript(redisx.Once, commonSource, adminSource)
 	statsScript    = redisx.NewScript(redisx.Read, commonSource, statsSource)
+	publishScript  = redisx.NewScript(redisx.Once, publishSource)
 )
 
 // The scripts' statuses.
@@ -82,21 +86,27 @@ type sender struct {
 	serial int64
 }
 
-var idleSenders = make(chan *sender, 256)
+// idle is a stack, so that few senders are in use, and few receipts stored.
+var idle struct {
+	sync.Mutex
+	senders []*sender
+}
 
 func takeSender() *sender {
-	select {
-	case s := <-idleSenders:
-		s.serial++
-		return s
-	default:
+	idle.Lock()
+	defer idle.Unlock()
+	n := len(idle.senders) - 1
+	if n < 0 {
 		return &sender{id: rand.Text(), serial: 1}
 	}
+	s := idle.senders[n]
+	idle.senders = idle.senders[:n]
+	s.serial++
+	return s
 }
 
 func (s *sender) answered() {
-	select {
-	case idleSenders <- s:
-	default:
-	}
+	idle.Lock()
+	defer idle.Unlock()
+	idle.senders = append(idle.senders, s)
 }

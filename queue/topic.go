@@ -52,11 +52,7 @@ func (t *Topic) Publish(ctx context.Context, body []byte) error {
 	if err := checkBody(body); err != nil {
 		return t.wrap("publish to", err)
 	}
-	cmd := redis.NewIntCmd(ctx, "publish", t.channel, string(body))
-	cmd.SetFirstKeyPos(1) // One node for a topic keeps its order, and is where a Ring's subscribers are.
-	var b redisx.Batch
-	b.Add(redisx.Once, t.channel, cmd)
-	return t.wrap("publish to", t.client.Do(ctx, &b))
+	return t.wrap("publish to", t.client.Run(ctx, publishScript, []string{t.channel}, string(body)).Err())
 }
 
 // Subscription is one subscriber's messages. All those of a client share one connection.

@@ -42,6 +42,7 @@ type listener struct {
 type room struct {
 	listeners    map[*listener]struct{}
 	asked, ready bool
+	checked      bool // it was there at the last ping
 	emptied      time.Time
 }
 
@@ -229,7 +230,11 @@ func (cn *conn) check() error {
 		return errors.New("the subscription does not answer")
 	}
 	cn.heard = false
-	for channel := range cn.rooms {
+	for channel, r := range cn.rooms {
+		if r.checked && !r.ready {
+			return errors.New("the subscription was never confirmed")
+		}
+		r.checked = true
 		if routeOf(cn.client, channel) != cn.route {
 			return errors.New("the channel has moved to another shard")
 		}

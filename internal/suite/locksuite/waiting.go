@@ -2,7 +2,6 @@ package locksuite
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"math/rand/v2"
 	"strconv"
@@ -180,9 +179,9 @@ func cancelledAcquire(t *testing.T, e *suite.Env) {
 	take(t, b.Lock)
 
 	// A waiter that gives up leaves the line.
-	ctx, cancel = context.WithTimeout(t.Context(), 30*time.Millisecond)
-	defer cancel()
-	_, err = a.Lock(ctx)
-	suite.Equal(t, errors.Is(err, context.DeadlineExceeded), true)
+	brief, stop := context.WithTimeout(t.Context(), 30*time.Millisecond)
+	defer stop()
+	_, err = a.Lock(brief)
+	suite.Is(t, err, context.DeadlineExceeded)
 	awaitLine(t, e, key(t, e, ":holders"), 0)
 }

@@ -88,7 +88,7 @@ func topicReportsGaps(t *testing.T, e *suite.Env) {
 func topicPublishesOnce(t *testing.T, e *suite.Env) {
 	spy := e.Spy(t)
 	topic, sub := subscribe(t, spy.Client, "t")
-	spy.LoseReply("publish")
+	spy.LoseReply("eval")
 	suite.Is(t, topic.Publish(t.Context(), []byte("1")), redisx.ErrUnknownOutcome)
 	suite.OK(t, e.Admin.Publish(t.Context(), e.Prefix+":{topic:t}:channel", "2").Err())
 	hear(t, sub, "1")
