@@ -18,9 +18,11 @@ for i = 1, n do
   local tomb = not value and call('ZSCORE', gone, id)
   -- No forgotten tombstone was later than ARGV[2].
   local version = value and stamp(value, 1) or tonumber(tomb or ARGV[2])
-  local time = rule ~= NEVER and judge(rule, stamp(record, 1), value and stamp(value, 8), tomb and version)
+  local last = value and stamp(value, 8)
+  local time = rule ~= NEVER and judge(rule, stamp(record, 1), last, tomb and version)
   if time then
     version = max(time, version + 1)
+    if rule == BARE and not tomb and (last or 0) == 0 then time = 0 end
     newest = max(newest or 0, version)
     local shard = value and string.sub(value, -2)
     if shard and shard ~= string.sub(place, -2) and not listed(left, shard) then

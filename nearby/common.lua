@@ -12,8 +12,10 @@ local items, gone, kept = KEYS[2], KEYS[3], KEYS[4]
 local IF_NEWER, BARE, NEVER = 0, 2, 3
 local call, byte, max = redis.call, string.byte, math.max
 
+-- KEYS[4] expires first and is read last, so that expiry never looks like a loss.
+local existing = call('EXISTS', KEYS[1], items)
 local had = tonumber(call('GET', kept) or 0)
-if had > 0 and call('EXISTS', KEYS[1], items) < had then
+if existing < had then
   return {err = 'LOST ' .. KEYS[1] .. ' or ' .. items .. ' was evicted or deleted'}
 end
 
@@ -43,10 +45,9 @@ end
 
 -- Makes keys last, in this order, at least until newest has fallen below horizon.
 local function outlive(keys, newest, horizon)
-  local ms = max(math.ceil((newest - horizon) / 1000) + 1, call('PTTL', keys[#keys]), 1)
-  for _, key in ipairs(keys) do
-    call('PEXPIRE', key, ms)
-  end
+  local ms = max(math.ceil((newest - horizon) / 1000), 0) + 1
+  for _, key in ipairs(keys) do ms = max(ms, call('PTTL', key)) end
+  for _, key in ipairs(keys) do call('PEXPIRE', key, ms) end
 end
 
 -- Follows the writing of n tombstones, and forgets more old ones than that.
@@ -66,7 +67,7 @@ local function written(newest)
   elseif have ~= had then
     call('INCRBY', kept, have - had)
   end
-  if newest and ARGV[1] ~= '0' then
-    outlive({kept, KEYS[1], items}, newest, tonumber(ARGV[1]))
+  if ARGV[1] ~= '0' then
+    outlive({kept, KEYS[1], items}, newest or 0, tonumber(ARGV[1]))
   end
 end

@@ -102,9 +102,9 @@ func encodeRecord(stamp int64, tags Tags) string {
 	return string(record)
 }
 
-// decodeRecord takes the empty record for that of an item with only a position.
+// decodeRecord takes an empty record, or a stamp of 0, for that of an item with only a position.
 func decodeRecord(record string) (at time.Time, tags Tags) {
-	if len(record) < stampSize {
+	if len(record) < stampSize || readStamp(record) == 0 {
 		return at, nil
 	}
 	for tag := range strings.SplitSeq(record[stampSize:], tagEdge) {

@@ -112,7 +112,7 @@ func (s *search) read(ctx context.Context, runs []run) error {
 }
 
 func (s *search) newScriptRead(p *part) *scriptRead {
-	args := append(make([]any, 0, 32), s.filter.since, s.versionSize()+stampSize+1, s.Details, len(s.filter.tags))
+	args := append(make([]any, 0, 32), s.filter.since, s.versionSize()+1, s.Details, len(s.filter.tags))
 	for _, tag := range s.filter.tags {
 		args = append(args, tag)
 	}

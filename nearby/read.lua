@@ -1,19 +1,19 @@
 -- Reads runs of a part's GEO set, and keeps the items that pass a filter. Keys: common.lua.
 -- ARGV[1]  the earliest stamp that passes, or 0 for any or none
--- ARGV[2]  where in a record the tags begin
+-- ARGV[2]  where in a record the item's own stamp is, from 1
 -- ARGV[3]  "1" to return records
 -- ARGV[4]  the number of tags, which follow; then for each run its lowest and
 --          highest score, a limit, and an id at the lowest score to go on after
 -- Returns for each run: how many items were read; if that is the limit, the first
 -- and last score and the last id; and the ids, scores and records that passed.
-local geo, since, tagsAt, detailed = KEYS[1], tonumber(ARGV[1]), tonumber(ARGV[2]), ARGV[3] == '1'
+local geo, since, at, detailed = KEYS[1], tonumber(ARGV[1]), tonumber(ARGV[2]), ARGV[3] == '1'
 local runsAt, find, reply = 5 + tonumber(ARGV[4]), string.find, {}
 
 local function passes(record)
   for t = 5, runsAt - 1 do
-    if not find(record, ARGV[t], tagsAt, true) then return false end
+    if not find(record, ARGV[t], at + 7, true) then return false end
   end
-  return since == 0 or stamp(record, 1) >= since
+  return since == 0 or stamp(record, at) >= since
 end
 
 for r = runsAt, #ARGV, 4 do

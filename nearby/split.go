@@ -14,6 +14,7 @@ import (
 //
 //	[version, 7 bytes] [record] [code, 7 bytes] [shard, 2 bytes]
 //
+// The record of an item without a time has the stamp 0.
 // A part is given the version and the record as its record, so its own rule,
 // that the later stamp wins, makes it follow the home's order. A write is:
 //
