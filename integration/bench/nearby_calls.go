@@ -1,0 +1,164 @@
+package main
+
+import (
+	"context"
+	"math"
+	"math/rand/v2"
+	"strconv"
+	"time"
+
+	"github.com/tallybit/tallybit/nearby"
+)
+
+func init() {
+	register("nearby/load", nearbyLoad)
+	register("nearby/split", nearbySplit)
+}
+
+func nearbySide(name string, call func(ctx context.Context, r *rand.Rand) error) Side {
+	return Side{Name: name, Call: call}
+}
+
+func nearbyErr[T any](_ T, err error) error { return err }
+
+// calls times a call beside its recipe: plain for a lone caller, and also auto-pipelined for many.
+func (m *nearbyMap) calls(op string, ours func(context.Context, *rand.Rand) error, cmds func(*rand.Rand) [][]string, more ...Side) {
+	sides := append([]Side{nearbySide("Tallybit", ours), m.Recipe(cmds)}, more...)
+	m.Compare(Row{Op: op, Size: m.size, Sides: sides[:min(3, len(sides))]})
+	m.Compare(Row{Op: op, Size: m.size, Callers: concurrent, Sides: append(sides, m.AutoPipelined(cmds)[:2]...)})
+}
+
+func (m *nearbyMap) lookups() {
+	x, a, b := m.index, m.items[0].ID, m.items[1].ID
+	m.calls("Get", func(ctx context.Context, r *rand.Rand) error { return nearbyErr(x.Get(ctx, m.any(r).ID)) }, func(r *rand.Rand) [][]string {
+		id := m.any(r).ID
+		return [][]string{{"geopos", nearbyGeoKey, id}, {"hget", nearbyStatusKey, id}}
+	})
+	m.calls("Distance", func(ctx context.Context, r *rand.Rand) error {
+		return nearbyErr(x.Distance(ctx, m.any(r).ID, m.any(r).ID))
+	},
+		func(r *rand.Rand) [][]string { return [][]string{{"geodist", nearbyGeoKey, m.any(r).ID, m.any(r).ID}} })
+	agree("the status", must(x.Get(m.Ctx, a)).Tags["status"], must(m.Redis.HGet(m.Ctx, nearbyStatusKey, a).Result()))
+	agree("the distance, within 1 m", true, math.Abs(float64(must(x.Distance(m.Ctx, a, b)))-must(m.Redis.GeoDist(m.Ctx, nearbyGeoKey, a, b, "m").Result())) < 1)
+	if m.On != "embedded" {
+		m.calls("Geohash", func(ctx context.Context, r *rand.Rand) error { return nearbyErr(x.Geohash(ctx, m.any(r).ID)) },
+			func(r *rand.Rand) [][]string { return [][]string{{"geohash", nearbyGeoKey, m.any(r).ID}} })
+		agree("the geohash", must(x.Geohash(m.Ctx, a)), must(m.Redis.GeoHash(m.Ctx, nearbyGeoKey, a).Result())[0])
+	}
+	m.Compare(Row{Op: "Count", Size: m.size, Sides: []Side{
+		nearbySide("Tallybit", func(ctx context.Context, _ *rand.Rand) error { return nearbyErr(x.Count(ctx)) }),
+		m.Recipe(func(*rand.Rand) [][]string { return [][]string{{"zcard", nearbyGeoKey}} }),
+	}})
+	agree("the count", must(x.Count(m.Ctx)), must(m.Redis.ZCard(m.Ctx, nearbyGeoKey).Result()))
+
+	m.Compare(Row{Op: "Page, two of 20", Size: m.size, Sides: []Side{
+		nearbySide("Tallybit", func(ctx context.Context, r *rand.Rand) (err error) {
+			q := nearby.Query{Center: m.moved(r).Point, Radius: m.radius, Limit: 20}
+			if _, q.After, err = x.Page(ctx, q); err == nil {
+				_, _, err = x.Page(ctx, q)
+			}
+			return err
+		}),
+		m.searcher("one GEOSEARCH of 40", nearbyGeoSearch(m.Redis), nearby.Query{Radius: m.radius, Limit: 40}),
+	}})
+	const east = 116.6 // 2 km past the city's edge
+	m.search("Search, nearest 20 from an empty spot beside the city", nearby.Query{Center: nearby.Point{Lon: east}, Radius: m.radius, Limit: 20}, lone)
+}
+
+func (m *nearbyMap) mover(name string, x *nearby.Index) Side {
+	return nearbySide(name, func(ctx context.Context, r *rand.Rand) error { return x.Put(ctx, m.moved(r)) })
+}
+
+// nearbyMove is the recipe. It cannot tell an older fix from a newer one.
+func nearbyMove(item nearby.Item) [][]string {
+	degrees := func(n float64) string { return strconv.FormatFloat(n, 'f', 7, 64) }
+	return [][]string{
+		{"geoadd", nearbyGeoKey, degrees(item.Point.Lon), degrees(item.Point.Lat), item.ID},
+		{"hset", nearbyTimeKey, item.ID, strconv.FormatInt(item.At.UnixMilli(), 10)},
+	}
+}
+
+func (m *nearbyMap) writes() {
+	var tile38 []Side
+	if t := m.tile38; t != nil {
+		tile38 = []Side{
+			nearbySide("Tile38", func(ctx context.Context, r *rand.Rand) error {
+				return t.rdb.Do(ctx, nearbyTile38Set(m.moved(r))...).Err()
+			}),
+			nearbySide("Tile38, auto-pipelined", func(ctx context.Context, r *rand.Rand) error { return t.pipelined(ctx, nearbyTile38Set(m.moved(r))...) }),
+		}
+	}
+	m.calls("Put, a move with its time", m.mover("", m.index).Call, func(r *rand.Rand) [][]string { return nearbyMove(m.moved(r)) }, tile38...)
+	item := m.moved(m.Rand)
+	check(m.index.Put(m.Ctx, item))
+	check(m.Recipe(func(*rand.Rand) [][]string { return nearbyMove(item) }).Call(m.Ctx, nil))
+	theirs := must(m.Redis.GeoPos(m.Ctx, nearbyGeoKey, item.ID).Result())[0]
+	agree("the place, within 1 m", true, must(m.index.Get(m.Ctx, item.ID)).Point.DistanceTo(nearby.Point{Lat: theirs.Latitude, Lon: theirs.Longitude}) < 1)
+
+	m.calls("Remove", func(ctx context.Context, r *rand.Rand) error { return m.index.Remove(ctx, m.any(r).ID) }, func(r *rand.Rand) [][]string {
+		id := m.any(r).ID
+		return [][]string{{"zrem", nearbyGeoKey, id}, {"hdel", nearbyStatusKey, id}}
+	})
+}
+
+func nearbyLoad(e *Env) {
+	m := nearbyCity(e, e.Pick(10_000, 100_000, 300_000))
+	m.tile38 = nearbyDialTile38(e)
+	for _, tagged := range []bool{false, true} {
+		row := Row{Op: "Load, positions only", Size: m.size, Items: len(m.items), Sides: []Side{{
+			Name: "Tallybit",
+			Before: func() {
+				e.Flush()
+				m.index = must(nearby.Open(e.Ctx, e.Client, "cars", nearby.Config{}))
+			},
+			Call: func(ctx context.Context, _ *rand.Rand) error { return m.load(ctx, m.index, tagged) },
+		}, {
+			Name:   "pipelined GEOADD",
+			Before: e.Flush,
+			Call: func(ctx context.Context, _ *rand.Rand) error {
+				if err := nearbyGeoAdd(ctx, e.Redis, m.items); err != nil || !tagged {
+					return err
+				}
+				return nearbySetStatus(ctx, e.Redis, m.items)
+			},
+		}}}
+		if tagged {
+			row.Op, row.Sides[1].Name = "Load, time and two tags", "pipelined GEOADD and HSET of one tag"
+		} else if t := m.tile38; t != nil {
+			row.Sides = append(row.Sides, Side{Name: "Tile38", Before: func() { t.drop(e.Ctx) }, Call: func(ctx context.Context, _ *rand.Rand) error { return t.load(ctx, m.items) }})
+		}
+		e.Compare(row)
+	}
+}
+
+// nearbySplit shows what splitting and expiry cost, against a plain index.
+func nearbySplit(e *Env) {
+	m := nearbyCity(e, e.Pick(10_000, 100_000, 1_000_000))
+	m.size = short(float64(len(m.items))) + " in a city"
+	open := func(name string, cfg nearby.Config) *nearby.Index {
+		x := must(nearby.Open(e.Ctx, e.Client, name, cfg))
+		check(m.load(e.Ctx, x, true))
+		return x
+	}
+	m.index = open("plain", nearby.Config{})
+	q := nearby.Query{Radius: m.radius, Limit: 20}
+	var moves []Row
+	for _, kind := range []string{"split", "expiring"} {
+		x := open(kind, map[string]nearby.Config{"split": {SplitFor: len(m.items)}, "expiring": {TTL: time.Hour}}[kind])
+		ours := m.searcher("Tallybit", nearbyOurs(x), q)
+		ours.Keys = "tb:{nearby:" + kind + "*"
+		plain := m.searcher("plain index", nearbyOurs(m.index), q)
+		plain.Keys = "tb:{nearby:plain*"
+		if e.On != "embedded" {
+			e.CompareCalls(Row{Op: "Search, nearest 20, " + kind, Size: m.size, Sides: []Side{ours, plain}})
+		}
+		e.Compare(Row{Op: "Count, " + kind, Size: m.size, Sides: []Side{
+			nearbySide("Tallybit", func(ctx context.Context, _ *rand.Rand) error { return nearbyErr(x.Count(ctx)) }),
+		}})
+		agree("the count", must(x.Count(e.Ctx)), must(m.index.Count(e.Ctx)))
+		moves = append(moves, Row{Op: "Put, a move, " + kind, Size: m.size, Sides: []Side{m.mover("Tallybit", x), m.mover("plain index", m.index)}})
+	}
+	for _, row := range moves { // Last, since they make the indexes differ.
+		e.CompareCalls(row)
+	}
+}

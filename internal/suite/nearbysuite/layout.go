@@ -1,0 +1,169 @@
+package nearbysuite
+
+import (
+	"context"
+	"errors"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/tallybit/tallybit/internal/suite"
+	"github.com/tallybit/tallybit/nearby"
+	"github.com/tallybit/tallybit/redisx"
+)
+
+func settings(t *testing.T, e *suite.Env) {
+	e.SetNow(noon)
+	open := func(cfg nearby.Config) (*nearby.Index, error) { return nearby.Open(t.Context(), e.Client, "cars", cfg) }
+	for _, cfg := range []nearby.Config{{TTL: -1}, {TTL: 30}, {MaxDelay: -time.Hour}, {SplitFor: -1}, {SplitFor: nearby.MaxSplitFor + 1}, {Area: 1}} {
+		suite.Is(t, errorOf(open(cfg)), redisx.ErrInvalid, `nearby: open "cars"`)
+	}
+	suite.Is(t, errorOf(nearby.Open(t.Context(), nil, "cars", nearby.Config{})), redisx.ErrInvalid)
+	suite.Equal(t, len(e.Keys(t)), 0)
+
+	first := suite.Must(open(nearby.Config{TTL: time.Hour, MaxDelay: time.Minute, SplitFor: 9000, Area: 5 * nearby.Kilometer}))(t)
+	load(t, first, nearby.Item{ID: "a", Point: here})
+	for field, cfg := range map[string]nearby.Config{"ttl-ms": {TTL: time.Minute}, "max-delay-ms": {MaxDelay: time.Hour}, "shards": {SplitFor: 1}, "area-bits": {Area: 600}} {
+		suite.Is(t, errorOf(open(cfg)), redisx.ErrLayout, field)
+	}
+	adopted := suite.Must(open(nearby.Config{}))(t)
+	onlyAt(t, adopted, "a", here)
+	suite.Is(t, adopted.Put(t.Context(), nearby.Item{ID: "a", At: noon.Add(-2 * time.Minute)}), redisx.ErrExpired)
+
+	suite.OK(t, e.Admin.HSet(t.Context(), e.Prefix+":{nearby:cars}:layout", "shards", "1e9").Err())
+	suite.Is(t, errorOf(open(nearby.Config{})), redisx.ErrLayout, "shards")
+}
+
+func concurrentOpen(t *testing.T, e *suite.Env) {
+	var (
+		wg     sync.WaitGroup
+		opened [2]atomic.Int32
+	)
+	for i := range 8 {
+		c := e.NewClient(t)
+		wg.Go(func() {
+			if _, err := nearby.Open(t.Context(), c, "cars", nearby.Config{SplitFor: fiveShards << (i % 2)}); err == nil {
+				opened[i%2].Add(1)
+			} else if !errors.Is(err, redisx.ErrLayout) {
+				t.Error(err)
+			}
+		})
+	}
+	wg.Wait()
+	a, b := opened[0].Load(), opened[1].Load()
+	suite.Equal(t, []int32{min(a, b), max(a, b)}, []int32{0, 4})
+}
+
+func oneRoundTrip(t *testing.T, e *suite.Env) {
+	e.SetNow(noon)
+	ctx, spy := t.Context(), e.Spy(t)
+	x := env{Env: e}.openOn(t, spy.Client, nearby.Config{})
+	load(t, x, town(3000, 1000)...)
+	for name, call := range map[string]func() error{
+		"Put":      func() error { return x.Put(ctx, nearby.Item{ID: "1", Point: here, Tags: nearby.Tags{"a": "b"}}) },
+		"Remove":   func() error { return x.Remove(ctx, "nobody") },
+		"Get":      func() error { return errorOf(x.Get(ctx, "1")) },
+		"Distance": func() error { return errorOf(x.Distance(ctx, "1", "2")) },
+		"Geohash":  func() error { return errorOf(x.Geohash(ctx, "1")) },
+		"Search":   func() error { return errorOf(x.Search(ctx, nearby.Query{Center: here, Radius: 3000, Limit: 20})) },
+		"Details":  func() error { return errorOf(x.Search(ctx, nearby.Query{Center: here, Limit: 20, Details: true})) },
+	} {
+		for range 3 { // Loads the script, and shows a search the density.
+			suite.OK(t, call())
+		}
+		spy.Trips()
+		suite.OK(t, call())
+		trips := 0
+		for _, trip := range spy.Trips() {
+			if trip[0] != "hgetall" { // The layout is looked at once a second.
+				trips++
+			}
+		}
+		if trips != 1 {
+			t.Errorf("%s took %d round trips", name, trips)
+		}
+	}
+}
+
+// storedBytes pins format version 1 with literal values.
+func storedBytes(t *testing.T, e *suite.Env) {
+	e.SetNow(noon)
+	const stamp, tags = "\x06\x2f\x46\xa9\x9b\x30\x00", "\xffkind\xfesuv\xffstatus\xfefree\xff"
+	ctx, item := t.Context(), nearby.Item{ID: "33", Point: here, At: noon, Tags: nearby.Tags{"status": "free", "kind": "suv"}}
+	key := func(rest string) string { return e.Prefix + ":{nearby:cars" + rest }
+
+	x := env{Env: e}.open(t, nearby.Config{})
+	load(t, x, item, nearby.Item{ID: "bare", Point: there})
+	suite.OK(t, x.Remove(ctx, "sold"))
+	suite.Equal(t, e.Keys(t), []string{key("}:geo"), key("}:gone"), key("}:items"), key("}:kept"), key("}:layout")})
+	suite.Equal(t, e.Admin.ZScore(ctx, key("}:geo"), "33").Val(), 4069885555089531)
+	suite.Equal(t, e.Admin.HGetAll(ctx, key("}:items")).Val(), map[string]string{"33": stamp + tags})
+	suite.Equal(t, e.Admin.ZScore(ctx, key("}:gone"), "sold").Val(), 1740830400000000)
+	suite.Equal(t, e.Admin.Get(ctx, key("}:kept")).Val(), "2")
+	layout := e.Admin.HGetAll(ctx, key("}:layout")).Val()
+	delete(layout, "id")
+	suite.Equal(t, layout, map[string]string{"format": "1", "ttl-ms": "0", "max-delay-ms": "600000", "shards": "0", "area-bits": "10"})
+
+	e.Flush(t)
+	load(t, env{e, fiveShards}.open(t, nearby.Config{}), item)
+	const part, home = ":4.13}", ":3.62}:home"
+	suite.Equal(t, e.Keys(t), []string{key(home + ":items"), key(home + ":kept"), key(part + ":geo"), key(part + ":items"), key(part + ":kept"), key("}:layout")})
+	suite.Equal(t, e.Admin.HGet(ctx, key(part+":items"), "33").Val(), stamp+stamp+tags)
+	suite.Equal(t, e.Admin.HGet(ctx, key(home+":items"), "33").Val(), stamp+stamp+tags+"\x0e\x75\x8a\x12\xc9\xa0\x7b\x00\x04")
+}
+
+func golden(t *testing.T, e *suite.Env) {
+	e.SetNow(noon)
+	ctx := t.Context()
+	configs := map[string]nearby.Config{"plain": {}, "fleet": {TTL: time.Hour}, "split": {SplitFor: fiveShards}}
+	e.Golden(t, "nearby", func() {
+		for name, cfg := range configs {
+			x := suite.Must(nearby.Open(ctx, e.Client, name, cfg))(t)
+			load(t, x, nearby.Item{ID: "a", Point: here}, nearby.Item{ID: "b", Point: here}, nearby.Item{ID: "sold", Point: yonder})
+			suite.OK(t, x.Put(ctx, nearby.Item{ID: "b", Point: there, At: noon.Add(time.Second), Tags: nearby.Tags{"status": "free"}}))
+			suite.OK(t, x.Remove(ctx, "sold"))
+		}
+	}, func() {
+		for name := range configs {
+			x := suite.Must(nearby.Open(ctx, e.NewClient(t), name, nearby.Config{}))(t)
+			suite.OK(t, x.Put(ctx, nearby.Item{ID: "sold", Point: here, At: noon.Add(-time.Second)}))
+			suite.Equal(t, ids(search(t, x, nearby.Query{Center: here, Limit: 9})), []string{"a", "b"})
+			hits := search(t, x, nearby.Query{Around: "a", Limit: 9, Tags: nearby.Tags{"status": "free"}, Details: true})
+			suite.Equal(t, []any{len(hits), hits[0].At, hits[0].Tags}, []any{1, noon.Add(time.Second), nearby.Tags{"status": "free"}})
+			onlyAt(t, x, "b", there)
+			suite.Equal(t, count(t, x), 2)
+		}
+	})
+}
+
+// splitSpreadsEvenly counts the items of a city in each shard, and on each node of a Cluster.
+func splitSpreadsEvenly(t *testing.T, e *suite.Env) {
+	const shards, items = 30, 18_000
+	even := func(what string, n int64, ways int) {
+		if share := float64(n) * float64(ways) / items; share < 0.8 || share > 1.2 {
+			t.Errorf("%s has %.2f times its share", what, share)
+		}
+	}
+	split := env{e, shards * 4000}
+	load(t, split.open(t, nearby.Config{}), town(items, 4000)...)
+	suite.Equal(t, len(split.keysEnding(t, ":geo")), shards)
+	for _, key := range split.keysEnding(t, ":geo") {
+		even(key, e.Admin.ZCard(t.Context(), key).Val(), shards)
+		even(key+"'s home", e.Admin.HLen(t.Context(), strings.TrimSuffix(key, "geo")+"home:items").Val(), shards)
+	}
+	if cluster, ok := e.Admin.(*redis.ClusterClient); ok {
+		suite.OK(t, cluster.ForEachMaster(t.Context(), func(ctx context.Context, node *redis.Client) error {
+			keys, err := node.Keys(ctx, e.Prefix+":*:geo").Result()
+			n := int64(0)
+			for _, key := range keys {
+				n += node.ZCard(ctx, key).Val()
+			}
+			even(node.Options().Addr, n, 3)
+			return err
+		}))
+	}
+}
