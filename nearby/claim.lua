@@ -13,7 +13,7 @@ end
 
 call('ZCARD', gone) -- Fails before the first write if the key has the wrong type.
 for i = 1, n do
-  local id, place, record, rule = ARGV[3 + i], ARGV[3 + n + i], ARGV[3 + 2 * n + i], byte(rules, i)
+  local id, place, record, rule = ARGV[3 + i], ARGV[2 + n + 2 * i], ARGV[3 + n + 2 * i], byte(rules, i)
   local value, left = call('HGET', items, id), call('HGET', moving, id) or ''
   local tomb = not value and call('ZSCORE', gone, id)
   -- No forgotten tombstone was later than ARGV[2].

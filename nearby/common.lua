@@ -7,7 +7,7 @@
 -- A script that takes n ops goes on with
 -- ARGV[2]  the stamp below which a tombstone may be forgotten
 -- ARGV[3]  n bytes: each op's rule
--- ARGV     n ids, and for a write n places and n records
+-- ARGV     n ids, and for a write n pairs of a place and a record
 local items, gone, kept = KEYS[2], KEYS[3], KEYS[4]
 local IF_NEWER, BARE, NEVER = 0, 2, 3
 local call, byte, max = redis.call, string.byte, math.max

@@ -16,7 +16,8 @@
 // The calls send:
 //
 //	Put, Remove, Load        one script for up to 200 items: HMGET, ZADD, HSET
-//	Get, Distance, Geohash   one script: ZMSCORE, HMGET
+//	Get                      one script: ZMSCORE, HMGET
+//	Distance, Geohash        ZMSCORE, or Get's script if items expire
 //	Search, Page             a few ZRANGEBYSCORE … LIMIT, in a script if it filters
 //	Count                    one script: ZCARD, after HSCAN if items expire
 //

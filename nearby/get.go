@@ -10,7 +10,7 @@ import (
 // Get returns an item, or ErrNotFound. Its Point is the middle of the 0.6 m
 // square in which it was put, as GEOPOS gives it, and its time is in UTC.
 func (x *Index) Get(ctx context.Context, id string) (Item, error) {
-	items, err := x.get(ctx, id)
+	items, err := x.get(ctx, true, id)
 	if err != nil {
 		return Item{}, fail("get from", x.name, err)
 	}
@@ -19,7 +19,7 @@ func (x *Index) Get(ctx context.Context, id string) (Item, error) {
 
 // Distance returns how far apart two items are, or ErrNotFound if either is missing.
 func (x *Index) Distance(ctx context.Context, a, b string) (Distance, error) {
-	items, err := x.get(ctx, a, b)
+	items, err := x.get(ctx, false, a, b)
 	if err != nil {
 		return 0, fail("distance in", x.name, err)
 	}
@@ -28,15 +28,15 @@ func (x *Index) Distance(ctx context.Context, a, b string) (Distance, error) {
 
 // Geohash returns an item's geohash of 11 characters, as GEOHASH gives it, or ErrNotFound.
 func (x *Index) Geohash(ctx context.Context, id string) (string, error) {
-	items, err := x.get(ctx, id)
+	items, err := x.get(ctx, false, id)
 	if err != nil {
 		return "", fail("geohash in", x.name, err)
 	}
 	return items[0].Point.geohash(), nil
 }
 
-// get returns all the items, or an error.
-func (x *Index) get(ctx context.Context, ids ...string) ([]Item, error) {
+// get returns all the items, or an error. Unless whole, they may lack time and tags.
+func (x *Index) get(ctx context.Context, whole bool, ids ...string) ([]Item, error) {
 	for _, id := range ids {
 		if err := validateID(id); err != nil {
 			return nil, err
@@ -45,7 +45,7 @@ func (x *Index) get(ctx context.Context, ids ...string) ([]Item, error) {
 	if err := x.layout.Recheck(ctx); err != nil {
 		return nil, err
 	}
-	fixes, err := x.newest(ctx, ids)
+	fixes, err := x.newest(ctx, whole || x.ttl > 0, ids)
 	if err != nil {
 		return nil, err
 	}
@@ -60,7 +60,7 @@ func (x *Index) get(ctx context.Context, ids ...string) ([]Item, error) {
 }
 
 // newest returns each id's last write. That of an unknown id is a removal.
-func (x *Index) newest(ctx context.Context, ids []string) ([]fix, error) {
+func (x *Index) newest(ctx context.Context, whole bool, ids []string) ([]fix, error) {
 	fixes := make([]fix, len(ids))
 	if x.split() {
 		claims, err := x.look(ctx, ids)
@@ -69,15 +69,48 @@ func (x *Index) newest(ctx context.Context, ids []string) ([]fix, error) {
 		}
 		return fixes, err
 	}
+	p, second := x.parts[0], x.client.Now().Unix()
+	if !whole && p.checked.Load() == second {
+		scores, err := scoreMerger.Do(ctx, x.client, p.keys[0], p, ids)
+		for i, score := range scores {
+			fixes[i] = fix{id: ids[i], code: parseScore(score), removal: score == nil}
+		}
+		return fixes, err
+	}
 	ops := make([]op, len(ids))
 	for i, id := range ids {
-		ops[i] = op{part: x.parts[0], id: id}
+		ops[i] = op{part: p, id: id}
 	}
 	answers, err := getStep.run(ctx, ops)
 	for i, a := range answers {
 		fixes[i] = fix{id: ids[i], code: parseScore(a[0]), record: a[1], removal: a[0] == ""}
 	}
+	if err == nil {
+		p.checked.Store(second)
+	}
 	return fixes, err
+}
+
+var scoreMerger = redisx.Merger[*part, []string, []any]{
+	Plan: func(b *redisx.Batch, p *part, calls []*redisx.Call[[]string, []any]) func() error {
+		args := append(make([]any, 0, 2+2*len(calls)), "zmscore", p.keys[0])
+		for _, call := range calls {
+			for _, id := range call.In {
+				args = append(args, id)
+			}
+		}
+		cmd := b.Read(args...)
+		return func() error {
+			scores := list(cmd.Val())
+			if len(scores) != len(args)-2 {
+				return errReply
+			}
+			for _, call := range calls {
+				call.Out, scores = scores[:len(call.In)], scores[len(call.In):]
+			}
+			return nil
+		}
+	},
 }
 
 func (x *Index) item(id string, c code, record string) Item {
@@ -85,8 +118,11 @@ func (x *Index) item(id string, c code, record string) Item {
 	return Item{ID: id, Point: c.point(), At: at, Tags: tags}
 }
 
-// parseScore reads a score, which some servers write with an exponent.
-func parseScore(score string) code {
-	n, _ := strconv.ParseFloat(score, 64) // The server wrote it, or it is empty.
+// parseScore reads a score, which is a number in RESP3 and otherwise text, on some servers with an exponent.
+func parseScore(reply any) code {
+	n, _ := reply.(float64)
+	if text, ok := reply.(string); ok {
+		n, _ = strconv.ParseFloat(text, 64) // The server wrote it, or it is empty.
+	}
 	return code(n)
 }

@@ -3,7 +3,7 @@ package nearby
 import (
 	"context"
 	_ "embed"
-	"fmt"
+	"errors"
 	"slices"
 	"sync/atomic"
 
@@ -20,9 +20,11 @@ var (
 
 	writeStep = newStep(redisx.Idempotent, writeSource)
 	getStep   = newStep(redisx.Read, getSource)
+
+	errReply = errors.New("the server's reply has the wrong shape")
 )
 
-// perScript is the most ops in one call of a script: about 2 ms among a million items.
+// perScript is how many ops one call of a script takes: about 1 ms among a million items.
 const perScript = 200
 
 // part is the keys, in one slot, of a whole plain index. A split index has many,
@@ -32,7 +34,9 @@ type part struct {
 	home  bool
 	keys  []string
 	sweeper
-	checked atomic.Int64 // when, in Unix seconds, a search last saw that no key was lost
+	// checked is the Unix second in which a script that reads last saw no key
+	// lost. For the rest of it, positions are read by plain commands, which are cheaper.
+	checked atomic.Int64
 }
 
 // rule says when a write takes effect. The scripts know the numbers.
@@ -57,50 +61,58 @@ type op struct {
 // answer is one item's share of a script's reply.
 type answer [2]string
 
-// step is a script that takes ops, and merges concurrent ones for the same part.
+// step is a script that takes ops, and merges concurrent calls for the same part.
 type step struct {
 	script *redisx.Script
-	merger redisx.Merger[*part, op, answer]
+	merger redisx.Merger[*part, []op, []answer]
 }
 
 func newStep(mode redisx.Mode, source string) *step {
 	s := &step{script: redisx.NewScript(mode, commonSource, source)}
 	s.merger.Writes, s.merger.Max = mode != redisx.Read, perScript
-	s.merger.Plan = func(b *redisx.Batch, p *part, calls []*redisx.Call[op, answer]) func() error {
-		return s.add(b, p, len(calls), func(i int) (*op, *answer) { return &calls[i].In, &calls[i].Out })
+	s.merger.Plan = func(b *redisx.Batch, p *part, calls []*redisx.Call[[]op, []answer]) func() error {
+		ops := make([]op, 0, len(calls))
+		for _, call := range calls {
+			ops = append(ops, call.In...)
+		}
+		finish := s.add(b, p, ops)
+		return func() error {
+			answers, err := finish()
+			for i := 0; len(answers) > 0; i++ {
+				calls[i].Out, answers = answers[:len(calls[i].In)], answers[len(calls[i].In):]
+			}
+			return err
+		}
 	}
 	return s
 }
 
-// add appends one call of the script for n ops, and returns what hands out their answers.
-func (s *step) add(b *redisx.Batch, p *part, n int, at func(i int) (*op, *answer)) func() error {
-	now, rules, args := p.index.client.Now(), make([]byte, n), make([]any, 3+3*n)
-	for i := range n {
-		o, _ := at(i)
-		rules[i], args[3+i], args[3+n+i], args[3+2*n+i] = byte(o.rule), o.id, o.place, o.record
-	}
+// add appends one call of the script. Its finish returns an answer for each op, or for none.
+func (s *step) add(b *redisx.Batch, p *part, ops []op) (finish func() ([]answer, error)) {
+	n, now := len(ops), p.index.client.Now()
+	rules, args := make([]byte, n), make([]any, 3+n, 3+3*n)
 	args[0], args[1], args[2] = p.index.staleBefore(now), p.index.forgetBefore(now), rules
-	if !s.merger.Writes {
-		args = args[:3+n]
+	for i, o := range ops {
+		rules[i], args[3+i] = byte(o.rule), o.id
+		if s.merger.Writes {
+			args = append(args, o.place, o.record)
+		}
 	}
 	cmd, swept := b.Run(s.script, p.keys, args...), func() {}
 	if s.merger.Writes {
 		swept = p.sweepIfDue(b, now, n)
 	}
-	return func() error {
+	return func() ([]answer, error) {
 		swept()
-		reply, err := cmd.StringSlice()
-		if err != nil || len(reply) == 0 {
-			return err
+		reply := list(cmd.Val())
+		if len(reply) != 0 && len(reply) != 2*n {
+			return nil, errReply
 		}
-		if len(reply) != 2*n {
-			return fmt.Errorf("a script gave %d values for %d items", len(reply), n)
+		answers := make([]answer, len(reply)/2)
+		for i := range answers {
+			answers[i] = answer{text(reply, 2*i), text(reply, 2*i+1)}
 		}
-		for i := range n {
-			_, a := at(i)
-			*a = answer(reply[2*i:])
-		}
-		return nil
+		return answers, nil
 	}
 }
 
@@ -111,10 +123,8 @@ func (s *step) run(ctx context.Context, ops []op) ([]answer, error) {
 		return nil, nil
 	}
 	first := ops[0].part
-	c := first.index.client
-	if len(ops) == 1 {
-		a, err := s.merger.Do(ctx, c, first.keys[0], first, ops[0])
-		return []answer{a}, err
+	if len(ops) <= 2 && ops[len(ops)-1].part == first {
+		return s.merger.Do(ctx, first.index.client, first.keys[0], first, ops)
 	}
 	byPart := map[*part][]int{}
 	for i, o := range ops {
@@ -122,20 +132,30 @@ func (s *step) run(ctx context.Context, ops []op) ([]answer, error) {
 	}
 	var (
 		b        redisx.Batch
-		finishes []func() error
-		answers  = make([]answer, len(ops))
+		finishes []func() ([]answer, error)
+		indexes  [][]int
+		chunk    []op
 	)
 	for p, all := range byPart {
 		for some := range slices.Chunk(all, perScript) {
-			finishes = append(finishes, s.add(&b, p, len(some), func(i int) (*op, *answer) { return &ops[some[i]], &answers[some[i]] }))
+			chunk = chunk[:0]
+			for _, i := range some {
+				chunk = append(chunk, ops[i])
+			}
+			finishes, indexes = append(finishes, s.add(&b, p, chunk)), append(indexes, some)
 		}
 	}
-	if err := send(ctx, c, &b, len(ops) > perScript); err != nil {
+	if err := send(ctx, first.index.client, &b, len(ops) > perScript); err != nil {
 		return nil, err
 	}
-	for _, finish := range finishes {
-		if err := finish(); err != nil {
+	answers := make([]answer, len(ops))
+	for n, finish := range finishes {
+		some, err := finish()
+		if err != nil {
 			return nil, err
+		}
+		for i, a := range some {
+			answers[indexes[n][i]] = a
 		}
 	}
 	return answers, nil
@@ -147,4 +167,17 @@ func send(ctx context.Context, c *redisx.Client, b *redisx.Batch, heavy bool) er
 		return c.Bulk(ctx, b)
 	}
 	return c.Do(ctx, b)
+}
+
+func list(reply any) []any {
+	values, _ := reply.([]any)
+	return values
+}
+
+// text returns a reply's string at i, which is empty if there is none.
+func text(values []any, i int) (s string) {
+	if i < len(values) {
+		s, _ = values[i].(string)
+	}
+	return s
 }

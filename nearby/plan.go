@@ -51,8 +51,9 @@ type cut struct {
 // small enough to hold a few items at the density seen so far.
 type plan struct {
 	*search
-	unread []cell // the best is last
-	piles  map[code]string
+	unread []cell          // the best is last
+	piles  map[code]string // where a point has more items than a command reads, the last that was read
+	rounds int
 	want   float64 // matching items that the next round should hold
 	guess
 	hint *atomic.Uint64 // where to leave the first sound guess, until that is done
@@ -73,7 +74,7 @@ type hints struct {
 const hintBits = 11
 
 func (s *search) newPlan() *plan {
-	p := &plan{search: s, unread: make([]cell, 0, 48), want: maxWant}
+	p := &plan{search: s, unread: make([]cell, 0, 24), want: maxWant}
 	if k := float64(s.Limit); k > 0 {
 		p.want = k + 2*math.Sqrt(k) + 1 // By chance a circle holds fewer than its share.
 	}
@@ -113,7 +114,7 @@ func (p *plan) add(c cell) {
 func (p *plan) next(worst Distance, budget int) []run {
 	want := min(p.want/p.passing, maxWant, float64(budget/4+1))
 	// Smaller cells read fewer items in vain, and a command costs as much as several items.
-	small := max(6, 2*math.Sqrt(min(want, p.density*p.region.size())))
+	small := max(5, 1.2*math.Sqrt(min(want, p.density*p.region.size())))
 	expect := func(c cell) float64 {
 		if c.fine > 0 {
 			return max(small, p.density*float64(c.end()-c.from))
@@ -132,7 +133,7 @@ func (p *plan) next(worst Distance, budget int) []run {
 		}
 		cells, total, reads = append(cells, c), total+items, reads+p.shardsIn(c.from, c.end())
 		// The cells that touch a circle hold its items, a strip along its rim, and one cell more.
-		if total >= want+2.3*math.Sqrt(want*items)+items {
+		if total >= want+2.2*math.Sqrt(want*items)+items {
 			break
 		}
 	}
@@ -156,22 +157,33 @@ func (p *plan) join(cells []cell, expect func(cell) float64, budget int) []run {
 	runs := make([]run, 0, len(cells))
 	for len(cells) > 0 {
 		n, items := 1, expect(cells[0])
-		for ; n < len(cells) && cells[n].from == cells[n-1].end() && p.piles[cells[n].from] == "" && items < maxRun/3; n++ {
+		for ; n < len(cells) && items < maxRun/3 && p.joins(cells[n-1], cells[n]); n++ {
 			items += expect(cells[n])
 		}
 		r := run{from: cells[0].from, end: cells[n-1].end(), after: p.piles[cells[0].from], cells: cells[:n]}
 		if r.after != "" {
 			items = maxRun
 		}
-		r.limit = int(min(2*items+48, maxRun, float64(budget)+2))
+		r.limit = int(min(2*items+32, maxRun, float64(budget)+2))
 		runs, cells = append(runs, r), cells[n:]
 	}
 	return runs
 }
 
+// joins reports whether one command should read both a and b, which comes later.
+// It may cross a gap of a few items, but only while nothing has belied the guess.
+func (p *plan) joins(a, b cell) bool {
+	gap := b.from - a.end()
+	if gap == 0 {
+		return p.piles[b.from] == ""
+	}
+	return p.rounds == 0 && float64(gap)*p.density <= 8 && gap <= 4*(b.end()-b.from) && p.shardsIn(a.from, b.end()) == 1
+}
+
 // learn takes back what the runs left unread, improves the guess, and returns what they cost.
 func (p *plan) learn(runs []run) (cost int) {
 	var read, passed, covered, atCenter float64
+	growth := 2.0
 	for _, r := range runs {
 		cost += r.read + p.shardsIn(r.from, r.end) - 1
 		read, passed = read+float64(r.read), passed+float64(r.passed)
@@ -180,12 +192,13 @@ func (p *plan) learn(runs []run) (cost int) {
 			continue
 		}
 		covered += float64(r.cut.last - r.from + 1)
+		growth = 1 // In a crowd, smaller cells help and more of them do not.
 		if slices.ContainsFunc(r.cells, func(c cell) bool { return c.best == 0 }) {
 			atCenter = float64(r.cut.items) / float64(r.cut.last-r.cut.first+1)
 		}
 		p.resume(r)
 	}
-	p.want *= 2
+	p.want, p.rounds = p.want*growth, p.rounds+1
 	p.guess = guess{density: max((read+0.5)/covered, atCenter), passing: (passed + 1) / (read + 1)}
 	if p.hint != nil && atCenter == 0 {
 		packed := uint64(math.Float32bits(float32(p.density)))<<32 | uint64(math.Float32bits(float32(p.passing)))
@@ -196,18 +209,21 @@ func (p *plan) learn(runs []run) (cost int) {
 	return cost
 }
 
-// resume takes back the cells after a run's cut. The last code is read again,
-// since it may have more items.
+// resume takes back the cells after a run's cut. The last code is read again if
+// it may have more hits: Redis keeps the items of one point in order of id.
 func (p *plan) resume(r run) {
-	if r.cut.last == r.from { // More items share one point than a command reads.
+	from := r.cut.last
+	if p.beaten(from, r.cut.id) {
+		from++
+	} else if from == r.from {
 		if p.piles == nil {
 			p.piles = map[code]string{}
 		}
-		p.piles[r.from] = r.cut.id
+		p.piles[from] = r.cut.id
 	}
 	for _, c := range r.cells {
 		if c.from <= r.cut.last {
-			c.from, c.fine = r.cut.last, max(1, c.bits-1)
+			c.from, c.fine = from, max(1, c.bits-1)
 		}
 		if c.from < c.end() {
 			p.add(c)

@@ -3,7 +3,6 @@ package nearby
 import (
 	"context"
 	_ "embed"
-	"errors"
 
 	"github.com/redis/go-redis/v9"
 
@@ -15,8 +14,6 @@ var (
 	readSource string
 
 	readScript = redisx.NewScript(redisx.Read, commonSource, readSource)
-
-	errReply = errors.New("the script that reads gave a reply of the wrong shape")
 )
 
 // filter is what an item's record must show.
@@ -56,9 +53,6 @@ type scriptRead struct {
 }
 
 // read makes one round trip, offers what it finds, and fills in the runs' results.
-//
-// Positions alone need no script. Still, each part is read by the script once a
-// second, since that notices a lost key.
 func (s *search) read(ctx context.Context, runs []run) error {
 	var (
 		b        redisx.Batch
@@ -146,12 +140,12 @@ func (s *search) takeScripted(call *scriptRead) error {
 		n, _ := reply[0].(int64)
 		ends, ids, scores, records := list(reply[1]), list(reply[2]), list(reply[3]), list(reply[4])
 		for j := range ids {
-			s.offer(text(ids, j), parseScore(text(scores, j)), text(records, j))
+			s.offer(text(ids, j), parseScore(scores[j]), text(records, j))
 		}
 		r.read += int(n)
 		r.passed += len(ids)
-		if len(ends) > 0 {
-			r.cutAt(cut{parseScore(text(ends, 0)), parseScore(text(ends, 1)), text(ends, 2), int(n)})
+		if len(ends) == 3 {
+			r.cutAt(cut{parseScore(ends[0]), parseScore(ends[1]), text(ends, 2), int(n)})
 		}
 	}
 	return nil
@@ -162,17 +156,4 @@ func (r *run) cutAt(c cut) {
 	if r.cut == nil || c.last < r.cut.last {
 		r.cut = &c
 	}
-}
-
-func list(reply any) []any {
-	values, _ := reply.([]any)
-	return values
-}
-
-// text returns a reply's string at i, which is empty if there is none.
-func text(values []any, i int) (s string) {
-	if i < len(values) {
-		s, _ = values[i].(string)
-	}
-	return s
 }

@@ -86,11 +86,11 @@ func (x *Index) search(ctx context.Context, q Query) ([]Hit, Point, error) {
 		if err := s.read(ctx, runs); err != nil {
 			return nil, Point{}, err
 		}
-		if spent += plan.learn(runs); spent > budget {
-			return nil, Point{}, redisx.Errorf(redisx.ErrInvalid, "%w of %d items read; narrow the area, lower Limit or raise Budget", ErrBudget, budget)
-		}
 		if q.Limit > 0 && len(s.found) >= q.Limit {
 			s.trim()
+		}
+		if spent += plan.learn(runs); spent > budget {
+			return nil, Point{}, redisx.Errorf(redisx.ErrInvalid, "%w of %d items read; narrow the area, lower Limit or raise Budget", ErrBudget, budget)
 		}
 	}
 }
@@ -112,7 +112,7 @@ func (s *search) begin(ctx context.Context) error {
 		}
 		s.Center = from.center
 	case s.Around != "":
-		items, err := s.get(ctx, s.Around)
+		items, err := s.get(ctx, false, s.Around)
 		if err != nil {
 			return fmt.Errorf("around: %w", err)
 		}
@@ -133,6 +133,12 @@ func (s *search) offer(id string, c code, record string) {
 	if inside && rank <= s.worst && id != s.Around && (s.after == nil || item.compare(*s.after) > 0) {
 		s.found = append(s.found, item)
 	}
+}
+
+// beaten reports whether the search has all its hits without any item at c from id on.
+func (s *search) beaten(c code, id string) bool {
+	rank, inside := s.region.rank(c.point())
+	return !inside || rank > s.worst || rank == s.worst && id >= s.found[len(s.found)-1].id
 }
 
 // trim sorts the candidates, and keeps the best of each id up to the limit.

@@ -5,7 +5,7 @@ for i = 1, n do
   local id = ARGV[3 + i]
   local value = call('HGET', items, id)
   local version = value and stamp(value, 1) or tonumber(call('ZSCORE', gone, id) or 0)
-  if version <= stamp(ARGV[3 + 2 * n + i], 1) then
+  if version <= stamp(ARGV[3 + n + 2 * i], 1) then
     call('HDEL', KEYS[1], id)
   end
 end

@@ -8,7 +8,7 @@ local tombs = call('EXISTS', gone) == 1 and call('ZMSCORE', gone, unpack(ARGV, 4
 -- An id may come again, so its state is kept at the index of its first op.
 local first, places, removals, newest = {}, {}, {}, 0
 for i = 1, n do
-  local id, place, record, rule = ARGV[3 + i], ARGV[3 + n + i], ARGV[3 + 2 * n + i], byte(rules, i)
+  local id, place, record, rule = ARGV[3 + i], ARGV[2 + n + 2 * i], ARGV[3 + n + 2 * i], byte(rules, i)
   local j = first[id] or i
   first[id] = j
   local old, removed = records[j], removals[j] or tombs[j] and tonumber(tombs[j])

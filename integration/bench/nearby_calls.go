@@ -5,8 +5,12 @@ import (
 	"math"
 	"math/rand/v2"
 	"strconv"
+	"sync"
 	"time"
 
+	"github.com/redis/go-redis/v9"
+
+	"github.com/tallybit/tallybit/internal/suite"
 	"github.com/tallybit/tallybit/nearby"
 )
 
@@ -131,6 +135,20 @@ func nearbyLoad(e *Env) {
 	}
 }
 
+func nearbyLargestKey(e *Env, glob string) (largest int64) {
+	var mu sync.Mutex
+	check(suite.EachMaster(e.Ctx, e.Setup, func(ctx context.Context, node *redis.Client) error {
+		mu.Lock()
+		defer mu.Unlock()
+		keys, err := node.Keys(ctx, glob).Result()
+		for _, key := range keys {
+			largest = max(largest, node.MemoryUsage(ctx, key, 0).Val())
+		}
+		return err
+	}))
+	return largest
+}
+
 // nearbySplit shows what splitting and expiry cost, against a plain index.
 func nearbySplit(e *Env) {
 	m := nearbyCity(e, e.Pick(10_000, 100_000, 1_000_000))
@@ -145,6 +163,9 @@ func nearbySplit(e *Env) {
 	var moves []Row
 	for _, kind := range []string{"split", "expiring"} {
 		x := open(kind, map[string]nearby.Config{"split": {SplitFor: len(m.items)}, "expiring": {TTL: time.Hour}}[kind])
+		if kind == "split" && e.On != "embedded" {
+			e.Figure("largest key, split", m.size, short(float64(nearbyLargestKey(e, "tb:{nearby:split:*")))+"B", "")
+		}
 		ours := m.searcher("Tallybit", nearbyOurs(x), q)
 		ours.Keys = "tb:{nearby:" + kind + "*"
 		plain := m.searcher("plain index", nearbyOurs(m.index), q)

@@ -164,7 +164,7 @@ func badQueries(t *testing.T, e env) {
 		suite.Is(t, errorOf(x.Search(t.Context(), q)), redisx.ErrInvalid, `nearby: search "cars"`, cause)
 	}
 	for _, q := range []nearby.Query{
-		{Limit: math.MaxInt, Budget: math.MaxInt, MaxAge: 0},
+		{Limit: math.MaxInt, Budget: math.MaxInt},
 		{Radius: math.MaxFloat64},
 		{Box: nearby.Box{Width: math.MaxFloat64, Height: math.MaxFloat64}},
 	} {

@@ -101,11 +101,10 @@ func wrongType(t *testing.T, e env) {
 		e.Flush(t)
 		x, item := e.open(t, nearby.Config{}), nearby.Item{ID: "a", Point: here, Tags: nearby.Tags{"a": "b"}}
 		suite.OK(t, errors.Join(x.Put(ctx, nearby.Item{ID: "b", Point: here}), x.Put(ctx, item), x.Remove(ctx, "a"), x.Put(ctx, item), x.Remove(ctx, "b")))
-		key := e.keysEnding(t, suffix)[0]
 		for _, key := range e.keysEnding(t, suffix) {
 			suite.OK(t, errors.Join(e.Admin.Del(ctx, key).Err(), e.Admin.RPush(ctx, key, "junk").Err()))
 		}
-		suite.Fails(t, x.Put(ctx, item), "WRONGTYPE", key[:len(e.Prefix)], suffix)
+		suite.Fails(t, x.Put(ctx, item), "WRONGTYPE", e.Prefix, suffix)
 	}
 }
 

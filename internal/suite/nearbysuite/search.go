@@ -104,7 +104,9 @@ func pileAtOnePoint(t *testing.T, e env) {
 	}
 	items[1999].Tags = nearby.Tags{"last": "yes"}
 	load(t, x, items...)
-	suite.Equal(t, ids(search(t, x, nearby.Query{Center: there, Limit: 2, Farthest: true})), []string{"0000", "0001"})
+	suite.Equal(t, ids(search(t, x, nearby.Query{Center: there, Limit: 2, Farthest: true, Budget: 1000})), []string{"0000", "0001"})
+	hits, _ := pages(t, x, nearby.Query{Center: here, Limit: 700}, 3, func() {})
+	newModel(items).check(t, nearby.Query{Center: here}, hits)
 	suite.Equal(t, ids(search(t, x, nearby.Query{Center: here, Limit: 2, Tags: items[1999].Tags})), []string{"1999"})
 
 	removed := 0
@@ -112,9 +114,9 @@ func pileAtOnePoint(t *testing.T, e env) {
 		removed++
 		return other.Remove(t.Context(), items[removed-1].ID)
 	})
-	hits := search(t, x, nearby.Query{Center: here, Radius: 5})
-	spy.After(nil)
 	q := nearby.Query{Center: here, Radius: 5}
+	hits = search(t, x, q)
+	spy.After(nil)
 	newModel(items[removed:]).check(t, q, slices.DeleteFunc(hits, func(h nearby.Hit) bool { return h.ID < items[removed].ID }))
 }
 

@@ -53,7 +53,7 @@ func writesFollowTheModel(t *testing.T, e env) {
 			for i := range items {
 				items[i] = nearby.Item{ID: id, Point: []nearby.Point{here, there, yonder}[r.IntN(3)]}
 				if r.IntN(3) > 0 {
-					// Half a second apart from now, so that they tie with each other and with no removal's version.
+					// On the half second, so that they tie with each other and not with a removal.
 					items[i].At = now.Add(time.Duration(r.IntN(7)-4)*time.Second + time.Second/2)
 				}
 				if r.IntN(3) == 0 {
