@@ -23,10 +23,11 @@ func murmur(s string) uint64 {
 		word := binary.LittleEndian.Uint64([]byte(s[:8]))
 		h = (h ^ mix(word*murmurFactor)*murmurFactor) * murmurFactor
 	}
-	if len(s) > 0 {
-		for i := range len(s) {
-			h ^= uint64(s[i]) << (8 * i)
-		}
+	if n := len(s); n >= 4 { // Two reads that overlap stand for a loop over the last bytes.
+		h ^= uint64(binary.LittleEndian.Uint32([]byte(s[:4]))) | uint64(binary.LittleEndian.Uint32([]byte(s[n-4:][:4])))<<(8*(n-4))
+		h *= murmurFactor
+	} else if n > 0 {
+		h ^= uint64(s[0]) | uint64(s[n/2])<<(8*(n/2)) | uint64(s[n-1])<<(8*(n-1))
 		h *= murmurFactor
 	}
 	return mix(mix(h) * murmurFactor)

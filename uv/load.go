@@ -82,20 +82,24 @@ type chunk struct {
 // tally is a chunk's visits at one stamp.
 type tally struct {
 	stamp
-	err   error // why none can be stored
-	cells map[string]*cell
+	err    error // why none can be stored
+	cells  map[string]*cell
+	only   *cell // saves the look-up while there is just one
 }
 
-// cell is a tally's visits to one page.
+// cell is a tally's visits to one page. It lists their marks until a sketch is smaller.
 type cell struct {
 	label string
 	views int64
 	marks []mark
+	busy  *sketch
 }
 
+func (c *cell) page() string { return c.label[len(pageMark):] }
+
 func (l *loader) add(v *Visit) error {
-	if err := v.check(); err != nil {
-		return err
+	if v.Visitor == "" || len(v.Page) > MaxPageLen {
+		return v.check()
 	}
 	if second := v.At.Unix(); l.recent == nil || second != l.second {
 		if v.At.IsZero() {
@@ -105,15 +109,19 @@ func (l *loader) add(v *Visit) error {
 	}
 	// An expired visit weighs on the chunk like any other, since an earlier run may have stored it.
 	t := l.recent
-	c := t.cells[v.Page]
-	if c == nil {
-		c = &cell{label: strings.Clone(pageMark + v.Page)}
-		t.cells[c.label[len(pageMark):]] = c
-		l.bytes += len(v.Page) + pageWeight
+	c := t.only
+	if len(t.cells) != 1 || c.page() != v.Page {
+		if c = t.cells[v.Page]; c == nil {
+			c = &cell{label: strings.Clone(pageMark + v.Page)}
+			t.cells[c.page()], t.only = c, c
+			l.bytes += len(v.Page) + pageWeight
+		}
 	}
 	c.views++
-	if c.marks = append(c.marks, markOf(v.Visitor)); len(c.marks) == 4*registers {
-		c.marks = l.scratch.winners(c.marks)
+	if m := markOf(v.Visitor); c.busy != nil {
+		c.busy.add(m)
+	} else if c.marks = append(c.marks, m); len(c.marks) == registers/4 {
+		c.busy = new(sketch)
 	}
 	return t.err
 }

@@ -42,7 +42,7 @@ func (v visitors) add(shard int, buckets []bucket, label string, marks []mark) {
 		if have := labels[label]; have != nil {
 			labels[label] = append(have, marks...)
 		} else {
-			labels[label] = slices.Clip(marks) // Shared until it grows: winners leaves its own result as it is.
+			labels[label] = slices.Clip(marks) // Shared with other buckets until it grows.
 		}
 	}
 }
@@ -85,7 +85,14 @@ func (l *loader) sumUp(t *tally) *cell {
 	site := &cell{label: siteLabel}
 	var union sketch
 	for _, c := range t.cells {
-		c.marks = l.scratch.winners(c.marks)
+		if c.busy != nil {
+			for _, m := range c.marks {
+				c.busy.add(m)
+			}
+			c.marks, c.busy = c.busy.marks(), nil
+		} else {
+			c.marks = l.scratch.winners(c.marks)
+		}
 		site.views += c.views
 		for _, m := range c.marks {
 			union.add(m)
@@ -185,7 +192,10 @@ func (l *loader) sendVisitors(s *pipe, seen visitors) error {
 		seal := l.sealKey(p.shard, monthOf(p.day))
 		keys, args, left := []string{seal}, []any{l.keep.TTL(p.day)}, len(labels)
 		for label, marks := range labels {
-			u := upload{l.sketchKey(p.shard, p.bucket, label), l.scratch.winners(marks)}
+			if l.hours || label == otherLabel { // Only these join the marks of several cells.
+				marks = l.scratch.winners(marks)
+			}
+			u := upload{l.sketchKey(p.shard, p.bucket, label), marks}
 			value := encode(u.marks, l.native)
 			uploads, keys, args = append(uploads, u), append(keys, u.key), append(args, value)
 			if size, left = size+len(value)+len(u.key), left-1; left > 0 && len(keys) < createKeys && size < createBytes {

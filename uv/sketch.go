@@ -5,6 +5,7 @@ import (
 	"errors"
 	"math"
 	"math/bits"
+	"slices"
 	"strings"
 )
 
@@ -141,13 +142,12 @@ func standardError(visitors int64) float64 {
 
 // marks returns the registers that are not empty, in order.
 func (s *sketch) marks() []mark {
-	var marks []mark
+	marks, n := make([]mark, registers), 0
 	for register, rank := range s {
-		if rank > 0 {
-			marks = append(marks, newMark(register, rank))
-		}
+		marks[n] = newMark(register, rank)
+		n += int(min(rank, 1)) // No branch, for half-full registers would defeat its prediction.
 	}
-	return marks
+	return slices.Clone(marks[:n])
 }
 
 // winners reduces marks, in place, to the highest of each register, in the

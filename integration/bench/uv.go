@@ -129,9 +129,10 @@ func uvNewLog(e *Env, hits, pages int, zipf bool) *uvLog {
 }
 
 func (l *uvLog) visits(n int) iter.Seq2[uv.Visit, error] {
+	noon := uvNoon.Unix()
 	return func(yield func(uv.Visit, error) bool) {
 		for i, page := range l.page[:n] {
-			at := uvNoon.Add(time.Duration(i) * 100 * time.Microsecond)
+			at := time.Unix(noon+int64(i/4096), 0)
 			if !yield(uv.Visit{Page: l.pages[page], Visitor: l.visitors[i*uvIDLen:][:uvIDLen], At: at}, nil) {
 				return
 			}
@@ -185,7 +186,7 @@ func uvLoad(e *Env) {
 		hits /= 10
 	}
 	// The peer is timed on a part, with as many hits to a page as in the whole.
-	part := min(hits, max(hits/20, 100_000))
+	part := min(hits, max(hits/10, 100_000))
 	for _, shape := range []struct {
 		op    string
 		pages int
