@@ -1,9 +1,8 @@
 package uv
 
 import (
+	"cmp"
 	"context"
-	"slices"
-	"strings"
 
 	"github.com/tallybit/tallybit/period"
 	"github.com/tallybit/tallybit/redisx"
@@ -27,39 +26,55 @@ func (c *Counter) DropSpan(ctx context.Context, span period.Span) (err error) {
 	if err != nil {
 		return err
 	}
-	doomed := map[string]bool{}
-	for day := range span.Days() {
-		doomed[dayBucket(day).name], doomed[string(monthOf(day))] = true, true
-	}
-	err = c.space.DropWhere(ctx, func(key string) bool {
-		_, parts, _ := strings.Cut(key, "}:")
-		name, _, _ := strings.Cut(parts, ":")
-		name, _, _ = strings.Cut(name, hourMark)
-		return doomed[name]
-	})
-	if err != nil {
+	p := c.plainPipe(ctx)
+	if err := c.eachKey(&p, cal.days(span), func(_ period.Day, key string) { p.batch.Write("unlink", key) }); err != nil {
 		return err
 	}
-	p := c.plainPipe(ctx)
 	for shard := range c.shards {
 		for _, day := range cal.daysOf(target{shard, siteLabel}, span) {
 			p.batch.Write("setbit", c.daysKey(shard), int(day), 0)
-			p.then(nil)
-		}
-		for _, m := range monthsOf(cal.days(span)) {
-			p.batch.Write("unlink", c.sealKey(shard, m)) // A report may have rolled up a half-dropped month.
 			p.then(nil)
 		}
 	}
 	return p.flush()
 }
 
-func monthsOf(days []period.Day) []month {
-	months := make([]month, len(days))
-	for i, day := range days {
-		months[i] = monthOf(day)
+// eachKey has change add a command to p for each key of the days, and deletes
+// the rollups that hold their figures.
+func (c *Counter) eachKey(p *pipe, days []period.Day, change func(day period.Day, key string)) error {
+	for _, day := range days {
+		m, buckets, scan := monthOf(day), c.bucketsOn(day), c.newScanner(p.ctx)
+		for shard := range c.shards {
+			for _, b := range buckets {
+				sketch := func(label string, _ int64) {
+					if change(day, c.sketchKey(shard, b, label)); b == buckets[0] {
+						p.batch.Write("unlink", c.rollupKey(shard, m, label))
+					}
+					p.then(nil)
+				}
+				sketch(siteLabel, 0)
+				sketch(otherLabel, 0)
+				scan.table(c.tableKey(shard, b), sketch)
+			}
+		}
+		if err := cmp.Or(scan.drain(), p.flush()); err != nil {
+			return err
+		}
+		// The tables go after the sketches, since a second run finds those through them.
+		for shard := range c.shards {
+			change(day, c.loadsKey(shard, buckets[0]))
+			for _, b := range buckets {
+				change(day, c.tableKey(shard, b))
+			}
+		}
+		if err := p.flush(); err != nil {
+			return err
+		}
+		for shard := range c.shards {
+			p.batch.Write("unlink", c.sealKey(shard, m), c.rollupKey(shard, m, rankingLabel))
+		}
 	}
-	return slices.Compact(months)
+	return p.flush()
 }
 
 // DropPage deletes a page's figures for all time. The site's stay as they are.
@@ -84,7 +99,8 @@ func (c *Counter) DropPage(ctx context.Context, page string) (err error) {
 	if err := p.flush(); err != nil {
 		return err
 	}
-	for _, m := range monthsOf(days) {
+	for _, day := range days {
+		m := monthOf(day)
 		p.batch.Write("unlink", c.sealKey(shard, m), c.rollupKey(shard, m, label), c.rollupKey(shard, m, rankingLabel))
 		p.then(nil)
 	}

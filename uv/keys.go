@@ -24,7 +24,6 @@ const (
 	otherLabel    = "other"
 	rankingLabel  = "pages"
 	pageMark      = "="
-	hourMark      = "h"
 	reopenedField = "reopened"
 )
 
@@ -73,7 +72,7 @@ func dayBucket(d period.Day) bucket { return bucket{d.String(), d} }
 // hourBucket counts hours from the day's start, not by the clock on the wall,
 // which may show an hour twice.
 func hourBucket(d period.Day, hour int) bucket {
-	return bucket{fmt.Sprintf("%v%s%02d", d, hourMark, hour), d}
+	return bucket{fmt.Sprintf("%vh%02d", d, hour), d}
 }
 
 // hoursOf returns the start of each hour of d.

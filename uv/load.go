@@ -82,9 +82,13 @@ type chunk struct {
 // tally is a chunk's visits at one stamp.
 type tally struct {
 	stamp
-	err    error // why none can be stored
-	cells  map[string]*cell
-	only   *cell // saves the look-up while there is just one
+	err   error // why none can be stored
+	cells map[string]*cell
+	only  *cell // saves the look-up while there is just one
+
+	// These are filled in when the chunk is stored.
+	site   cell
+	digest string // tells these visits from others under the same id
 }
 
 // cell is a tally's visits to one page. It lists their marks until a sketch is smaller.

@@ -1,7 +1,7 @@
 -- Adds one piece of a load to a shard's tables, unless it has a receipt. A piece
 -- is either pages or the site.
 -- KEYS  the receipts, the days, the seal, the day's table, and perhaps the hour's
--- ARGV  cap, day, ttl, the receipt's name, the piece's digest; the labels; their views
+-- ARGV  cap, day, ttl, the receipt's name, the visits' digest; the labels; their views
 -- Returns a letter for each label: k if it is kept, o if it went to "other", and
 -- d if it has been dropped since. Returns ! if the receipt has another digest.
 local ttl, digest, n = ARGV[3], ARGV[5], (#ARGV - 5) / 2

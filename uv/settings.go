@@ -30,55 +30,18 @@ func (c *Counter) SetKeepDays(ctx context.Context, days int) (err error) {
 		return err
 	}
 	p, stored := c.plainPipe(ctx), cal.days(allTime)
-	if len(stored) == 0 {
-		return nil
-	}
-	for _, day := range stored {
-		for _, b := range c.bucketsOn(day) {
-			if err := c.expireBucket(&p, b); err != nil {
-				return err
-			}
+	expire := func(day period.Day, key string) {
+		if c.keep.Check(day) != nil {
+			p.batch.Write("unlink", key)
+		} else {
+			p.batch.Expire(key, c.keep.TTL(day))
 		}
 	}
-	for shard := range c.shards {
-		c.expire(&p, stored[len(stored)-1], c.daysKey(shard))
-	}
-	return p.flush()
-}
-
-// expireBucket gives a bucket's keys their TTL, and deletes the rollups that
-// hold its figures. The tables go last, since a second run finds the rest through them.
-func (c *Counter) expireBucket(p *pipe, b bucket) error {
-	m, scan := monthOf(b.day), c.newScanner(p.ctx)
-	for shard := range c.shards {
-		sketch := func(label string, _ int64) {
-			c.expire(p, b.day, c.sketchKey(shard, b, label))
-			p.batch.Write("unlink", c.rollupKey(shard, m, label))
-		}
-		for _, label := range []string{siteLabel, otherLabel, rankingLabel} {
-			sketch(label, 0)
-		}
-		scan.table(c.tableKey(shard, b), sketch)
-	}
-	if err := scan.drain(); err != nil {
-		return err
-	}
-	if err := p.flush(); err != nil {
+	if err := c.eachKey(&p, stored, expire); err != nil || len(stored) == 0 {
 		return err
 	}
 	for shard := range c.shards {
-		p.batch.Write("unlink", c.sealKey(shard, m))
-		c.expire(p, b.day, c.loadsKey(shard, b))
-		c.expire(p, b.day, c.tableKey(shard, b))
+		expire(stored[len(stored)-1], c.daysKey(shard))
 	}
 	return p.flush()
-}
-
-func (c *Counter) expire(p *pipe, day period.Day, key string) {
-	if c.keep.Check(day) != nil {
-		p.batch.Write("unlink", key)
-	} else {
-		p.batch.Expire(key, c.keep.TTL(day))
-	}
-	p.then(nil)
 }

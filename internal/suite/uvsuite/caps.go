@@ -1,0 +1,76 @@
+package uvsuite
+
+import (
+	"fmt"
+	"slices"
+	"testing"
+
+	"github.com/tallybit/tallybit/internal/suite"
+	"github.com/tallybit/tallybit/period"
+	"github.com/tallybit/tallybit/redisx"
+	"github.com/tallybit/tallybit/uv"
+)
+
+func capSendsTheRestToOther(t *testing.T, e *suite.Env) {
+	ctx, c := t.Context(), open(t, e, uv.Config{Shards: 2, MaxPages: 3, Hours: true})
+	hit(t, c, daily(period.Span{First: jan1, Last: jan1 + 3}, "/home")...)
+	crawl := func(from, to int) (visits []uv.Visit) {
+		for i := from; i < to; i++ {
+			visits = append(visits, visit(jan1, fmt.Sprint("/junk", i), "crawler"))
+		}
+		return visits
+	}
+	hit(t, c, crawl(0, 30)...)
+	load(t, c, "log", crawl(30, 1000))
+	hit(t, c, visit(jan1, "/home", "late"), visit(jan1+1, "/junk999", "crawler"))
+	if n := len(e.Keys(t)); n > 60 {
+		t.Fatalf("a thousand pages made %d keys", n)
+	}
+	for _, span := range []period.Span{jan1.Span(), year, year} { // The year twice: to make its rollups, and to read them.
+		later := int64(min(span.Len()-1, 1))
+		suite.Equal(t, count(t, c, span), uv.Stats{Visitors: 3 + 3*later, Views: 1002 + 4*later, StdErr: 0.5})
+		suite.Equal(t, count(t, c, span, "/home"), uv.Stats{Visitors: 2 + 3*later, Views: 2 + 3*later, StdErr: 0.5})
+		suite.Equal(t, suite.Must(c.Other(ctx, span))(t), uv.Stats{Visitors: 1, Views: 995, StdErr: 0.5})
+		lost := count(t, c, span, "/junk999")
+		suite.Equal(t, []any{lost.Views, lost.Capped}, []any{later, true})
+		top := suite.Must(c.Top(ctx, span, 99))(t)
+		suite.Equal(t, []any{len(top.Pages), top.Capped}, []any{6 + int(later), true})
+	}
+	suite.Equal(t, suite.Must(c.Hours(ctx, jan1.Span(), "/junk999"))(t)[12].Capped, true)
+	suite.Equal(t, suite.Must(c.Top(ctx, (jan1+1).Span(), 99))(t).Capped, false)
+	suite.Equal(t, count(t, c, (jan1+1).Span(), "/junk999").Capped, false)
+}
+
+func capCanBeChanged(t *testing.T, e *suite.Env) {
+	ctx, c := t.Context(), open(t, e, uv.Config{Shards: 1, MaxPages: 1})
+	hit(t, c, visit(jan1, "/a", "u"), visit(jan1, "/b", "u"))
+	suite.OK(t, c.SetMaxPages(ctx, 2))
+	hit(t, c, visit(jan1, "/b", "u"), visit(jan1, "/c", "u"))
+	suite.Equal(t, count(t, c, jan1.Span(), "/b"), uv.Stats{Visitors: 1, Views: 1, StdErr: 0.5, Capped: true})
+	suite.OK(t, c.SetMaxPages(ctx, uv.Unlimited))
+	hit(t, open(t, e, uv.Config{}), visit(jan1, "/d", "u"), visit(jan1, "/e", "u"))
+	suite.Equal(t, ranking(t, c, jan1.Span(), 9), []string{"/a 1 1", "/b 1 1", "/d 1 1", "/e 1 1"})
+	suite.Is(t, second(uv.Open(ctx, e.Client, "site", uv.Config{MaxPages: 1})), redisx.ErrLayout, "max-pages")
+}
+
+func loadKeepsTheMostViewed(t *testing.T, e *suite.Env) {
+	c := open(t, e, uv.Config{Shards: 1, MaxPages: 1})
+	visits := []uv.Visit{visit(jan1, "/a", "u"), visit(jan1, "/z", "v"), visit(jan1, "/z", "w")}
+	for range 2 {
+		load(t, c, "log", visits)
+		suite.Equal(t, ranking(t, c, jan1.Span(), 9), []string{"/z 2 2"})
+		suite.Equal(t, of(suite.Must(c.Other(t.Context(), jan1.Span()))(t)), figures{1, 1})
+	}
+}
+
+// topOfManyPages has tables that take several steps to read, and a winner that leads on no single day.
+func topOfManyPages(t *testing.T, e *suite.Env) {
+	c := open(t, e, uv.Config{Shards: 1, MaxPages: uv.Unlimited})
+	var visits []uv.Visit
+	for i := range 2500 {
+		visits = append(visits, visit(jan1, fmt.Sprintf("/%04d", i), "u"), visit(jan1, fmt.Sprintf("/%04d", i), "v"))
+	}
+	days := period.Span{First: jan1, Last: jan1 + 2}
+	load(t, c, "log", slices.Concat(visits, daily(days, "/steady"), slices.Repeat([]uv.Visit{visit(jan1+1, "/x", "u"), visit(jan1+2, "/y", "u")}, 2)))
+	suite.Equal(t, ranking(t, c, days, 3), []string{"/steady 3 3", "/0000 2 2", "/0001 2 2"})
+}

@@ -1,0 +1,149 @@
+package uvsuite
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"math/rand/v2"
+	"testing"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/tallybit/tallybit/internal/suite"
+	"github.com/tallybit/tallybit/period"
+	"github.com/tallybit/tallybit/redisx"
+	"github.com/tallybit/tallybit/uv"
+)
+
+func randomVisits(n, pages int) []uv.Visit {
+	r, visits := rand.New(rand.NewPCG(1, 2)), make([]uv.Visit, n)
+	for i := range visits {
+		visits[i] = uv.Visit{
+			Page: fmt.Sprint("/", r.IntN(1+r.IntN(pages))), Visitor: fmt.Sprint(r.IntN(n)),
+			At: noon(jan1 + period.Day(r.IntN(3))).Add(time.Duration(r.IntN(2)) * time.Hour),
+		}
+	}
+	return visits
+}
+
+// everything returns all that can be asked about the days of randomVisits.
+func everything(t *testing.T, c *uv.Counter) []any {
+	t.Helper()
+	ctx, days := t.Context(), period.Span{First: jan1, Last: jan1 + 2}
+	return []any{
+		suite.Must(c.Span(ctx))(t), count(t, c, year), suite.Must(c.Other(ctx, days))(t), suite.Must(c.Top(ctx, days, 1000))(t),
+		suite.Must(c.Series(ctx, days, period.Daily))(t), suite.Must(c.Hours(ctx, days, "/0"))(t),
+	}
+}
+
+func loadLeavesWhatHitDoes(t *testing.T, e *suite.Env) {
+	cfg, visits := uv.Config{Hours: true, Shards: 3}, randomVisits(300, 10)
+	loaded, byHit := open(t, e, cfg), suite.Must(uv.Open(t.Context(), e.Client, "by hit", cfg))(t)
+	load(t, loaded, "a", visits[:150])
+	load(t, loaded, "b", visits[150:])
+	hit(t, byHit, visits...)
+	suite.Equal(t, everything(t, loaded), everything(t, byHit))
+}
+
+func loadRejectsByPosition(t *testing.T, e *suite.Env) {
+	e.SetNow(noon(jan15))
+	c := open(t, e, uv.Config{KeepDays: 3})
+	good, unreadable := visit(jan15, "/", "a"), redisx.Errorf(redisx.ErrInvalid, "unreadable line")
+	report := suite.Must(c.Load(t.Context(), "log", func(yield func(uv.Visit, error) bool) {
+		_ = yield(good, nil) && yield(visit(jan15, "/", ""), nil) && yield(uv.Visit{}, unreadable) && yield(visit(jan1, "/", "b"), nil) &&
+			yield(uv.Visit{Visitor: "c"}, nil) && yield(visit(redisx.MaxDay+1, "/", "d"), nil) && yield(good, nil)
+	}))(t)
+	suite.Equal(t, []int64{report.Stored, report.Rejected}, []int64{2, 5})
+	for i, word := range []string{"no visitor", "unreadable", "expired", "no time", "2100-01-01"} {
+		suite.Equal(t, report.Rejections[i].Position, int64(i+1))
+		suite.Fails(t, report.Rejections[i].Err, word)
+	}
+	suite.Is(t, report.Rejections[2].Err, redisx.ErrExpired)
+	expect(t, c, figures{1, 2}, jan15.Span())
+	suite.Equal(t, keysWith(t, e, "2025-01-01"), []string{})
+}
+
+func loadStopsOnError(t *testing.T, e *suite.Env) {
+	c, visits := open(t, e, uv.Config{}), []uv.Visit{visit(jan1, "/", "a"), visit(jan1, "/", "b")}
+	report, err := c.Load(t.Context(), "log", func(yield func(uv.Visit, error) bool) {
+		_ = yield(visits[0], nil) && yield(uv.Visit{}, io.ErrUnexpectedEOF) && yield(visits[1], nil)
+	})
+	suite.Is(t, err, io.ErrUnexpectedEOF)
+	suite.Equal(t, report.Stored, count(t, c, year).Views)
+	load(t, c, "log", visits)
+	expect(t, c, figures{2, 2}, year)
+
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	suite.Is(t, second(c.Load(ctx, "endless", func(yield func(uv.Visit, error) bool) {
+		for cancel(); yield(visits[0], nil); {
+		}
+	})), context.Canceled)
+}
+
+func loadAgainDoublesNothing(t *testing.T, e *suite.Env) {
+	c, visits := open(t, e, uv.Config{Hours: true, Shards: 2}), randomVisits(200, 10)
+	load(t, c, "log", visits)
+	once := everything(t, c)
+	load(t, open(t, e, uv.Config{}), "log", visits)
+	suite.Equal(t, everything(t, c), once)
+	load(t, c, "another log", visits)
+	suite.Equal(t, count(t, c, year).Views, 400)
+}
+
+func loadIDMustNameOneInput(t *testing.T, e *suite.Env) {
+	c := open(t, e, uv.Config{})
+	load(t, c, "log", []uv.Visit{visit(jan1, "/", "a")})
+	for _, visits := range [][]uv.Visit{{visit(jan1, "/", "b")}, {visit(jan1, "/other", "a")}, {visit(jan1, "/", "a"), visit(jan1, "/", "a")}} {
+		suite.Is(t, second(c.Load(t.Context(), "log", suite.Seq(visits))), redisx.ErrInvalid, "other visits", "2025-01-01")
+	}
+	expect(t, c, figures{1, 1}, year)
+	suite.Equal(t, ranking(t, c, year, 9), []string{"/ 1 1"})
+}
+
+// killedLoadRunsAgain stops a load after each of its round trips in turn, and has a report look at what is left.
+func killedLoadRunsAgain(t *testing.T, e *suite.Env) {
+	cfg, visits := uv.Config{Hours: true, Shards: 2, MaxPages: 4}, randomVisits(200, 12)
+	prepare := func(c *uv.Counter) { hit(t, c, visit(jan1, "/0", "before")) }
+	clean := open(t, e, cfg)
+	prepare(clean)
+	load(t, clean, "log", visits)
+	want := everything(t, clean)
+	for after := 1; ; after++ {
+		e.Flush(t)
+		c, spy := spied(t, e, cfg)
+		prepare(c)
+		ctx, kill := context.WithCancel(t.Context())
+		trips := 0
+		spy.After(func([]redis.Cmder) error {
+			if trips++; trips == after {
+				kill()
+			}
+			return nil
+		})
+		_, err := c.Load(ctx, "log", suite.Seq(visits))
+		kill()
+		spy.After(nil)
+		if err != nil && !errors.Is(err, context.Canceled) {
+			t.Fatal(err)
+		}
+		count(t, c, year)
+		load(t, open(t, e, uv.Config{}), "log", visits)
+		suite.Equal(t, everything(t, c), want)
+		if err == nil {
+			suite.Equal(t, after > 3, true)
+			return
+		}
+	}
+}
+
+func loadAgainAfterExpiry(t *testing.T, e *suite.Env) {
+	e.SetNow(noon(jan1 + 2))
+	c, visits := open(t, e, uv.Config{KeepDays: 2}), daily(period.Span{First: jan1, Last: jan1 + 2}, "/")
+	load(t, c, "log", visits)
+	e.SetNow(noon(jan1 + 3))
+	suite.Equal(t, suite.Must(c.Load(t.Context(), "log", suite.Seq(visits)))(t).Rejected, 1)
+	expect(t, c, figures{2, 2}, period.Span{First: jan1 + 1, Last: jan1 + 2})
+}

@@ -1,0 +1,79 @@
+package uvsuite
+
+import (
+	"slices"
+	"testing"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/tallybit/tallybit/internal/suite"
+	"github.com/tallybit/tallybit/period"
+	"github.com/tallybit/tallybit/uv"
+)
+
+func yearIsReadFromRollups(t *testing.T, e *suite.Env) {
+	e.SetNow(noon(year.Last + 1))
+	c, spy := spied(t, e, uv.Config{Shards: 1})
+	load(t, c, "log", daily(year, "/"))
+	stored := e.Keys(t)
+	first, top := count(t, c, year, "/"), ranking(t, c, year, 1)
+	near(t, first, figures{365, 365})
+	spy.Trips()
+	suite.Equal(t, count(t, c, year, "/"), first)
+	suite.Equal(t, commands(spy), 2+12)
+	suite.Equal(t, ranking(t, c, year, 1), top)
+	suite.Equal(t, commands(spy), 2+12+12)
+	for _, key := range e.Keys(t) {
+		if !slices.Contains(stored, key) && e.Admin.PTTL(t.Context(), key).Val() <= 0 {
+			t.Fatalf("a report left %s without a TTL", key)
+		}
+	}
+}
+
+func lateWritesReachRollups(t *testing.T, e *suite.Env) {
+	c, days := open(t, e, uv.Config{Shards: 4}), period.Span{First: jan1, Last: jan1 + 4}
+	writer := suite.Must(uv.Open(t.Context(), e.NewClient(t), "site", uv.Config{}))(t)
+	for i, write := range []func(){
+		func() { load(t, writer, "first", daily(days, "/")) },
+		func() { hit(t, writer, visit(jan1, "/", "late")) },
+		func() { hit(t, writer, visit(jan15, "/", "on a new day")) },
+		func() { load(t, writer, "second", []uv.Visit{visit(jan1, "/", "loaded")}) },
+	} {
+		write()
+		want := figures{int64(5 + i), int64(5 + i)}
+		expect(t, c, want, year)
+		expect(t, c, want, year, "/")
+		suite.Equal(t, of(suite.Must(c.Top(t.Context(), year, 1))(t).Pages[0].Stats), want)
+	}
+}
+
+// hitDuringRollup lands a hit after each round trip of a report in turn.
+func hitDuringRollup(t *testing.T, e *suite.Env) {
+	c, spy := spied(t, e, uv.Config{Shards: 1})
+	writer := open(t, e, uv.Config{})
+	load(t, c, "log", daily(period.Span{First: jan1, Last: jan1 + 4}, "/"))
+	views := int64(5)
+	for after := range 5 {
+		hit(t, writer, visit(jan1, "/", "u"))
+		trips := 0
+		spy.After(func([]redis.Cmder) (err error) {
+			if trips++; trips == after+1 {
+				err = writer.Hit(t.Context(), visit(jan15+period.Day(after), "/", "u"))
+			}
+			return err
+		})
+		count(t, c, year, "/")
+		spy.After(nil)
+		views += 2
+		expect(t, c, figures{6, views}, year, "/")
+	}
+}
+
+func noRollupsWritesNothing(t *testing.T, e *suite.Env) {
+	c, spy := spied(t, e, uv.Config{Shards: 2, NoRollups: true})
+	load(t, c, "log", daily(period.Span{First: jan1, Last: jan1 + 4}, "/"))
+	spy.Trips()
+	expect(t, c, figures{5, 5}, year)
+	suite.Equal(t, ranking(t, c, year, 1), []string{"/ 5 5"})
+	suite.Equal(t, slices.Contains(slices.Concat(spy.Trips()...), "set"), false)
+}
