@@ -44,7 +44,7 @@ func (c *Counter) Other(ctx context.Context, span period.Span) (_ Stats, err err
 }
 
 func (c *Counter) count(ctx context.Context, span period.Span, targets []target) (Stats, error) {
-	stats, err := c.report(ctx, span, func(r *reader) { r.result(span, targets) })
+	stats, err := c.report(ctx, span, len(targets), func(r *reader) { r.result(span, targets) })
 	if err != nil {
 		return Stats{}, err
 	}
@@ -69,7 +69,7 @@ func (c *Counter) Series(ctx context.Context, span period.Span, by period.Grain,
 	if err != nil {
 		return nil, err
 	}
-	stats, err := c.report(ctx, span, func(r *reader) {
+	stats, err := c.report(ctx, span, len(targets), func(r *reader) {
 		for _, p := range span.Periods(by) {
 			r.result(p.Intersect(span), targets)
 		}
@@ -105,7 +105,7 @@ func (c *Counter) Hours(ctx context.Context, span period.Span, pages ...string) 
 		return nil, err
 	}
 	var hours []Hour
-	stats, err := c.report(ctx, span, func(r *reader) {
+	stats, err := c.report(ctx, span, 24*len(targets), func(r *reader) {
 		for day := range span.Days() {
 			stored := slices.DeleteFunc(slices.Clone(targets), func(t target) bool { return len(r.calendar.daysOf(t, day.Span())) == 0 })
 			for i, start := range c.hoursOf(day) {

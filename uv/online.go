@@ -29,7 +29,7 @@ func (c *Counter) Online(ctx context.Context) (visitors int64, err error) {
 	if c.online == 0 {
 		return 0, redisx.Errorf(redisx.ErrInvalid, "the counter was created without Config.Online")
 	}
-	stats, err := c.report(ctx, c.keep.Today().Span(), func(r *reader) {
+	stats, err := c.report(ctx, c.keep.Today().Span(), 0, func(r *reader) {
 		now, _ := c.onlineTick(c.client.Now())
 		for shard := range c.shards {
 			for tick := now - onlineTicks; tick <= now; tick++ {

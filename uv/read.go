@@ -11,8 +11,8 @@ import (
 	"github.com/tallybit/tallybit/redisx"
 )
 
-// shortSpan is the most days that are read without asking the calendar first.
-const shortSpan = 7
+// fewReads is the most buckets, of all targets, that are read without asking the calendar first.
+const fewReads = 16
 
 // target is a label in one shard.
 type target struct {
@@ -48,9 +48,23 @@ func (c *Counter) choose(pages ...string) ([]target, error) {
 
 // sum is a result in the making.
 type sum struct {
-	union  sketch
+	union  *sketch // nil until there is something to join
 	views  int64
 	capped bool
+}
+
+func (s *sum) join(stored string, native bool) error {
+	if s.union == nil {
+		s.union = new(sketch)
+	}
+	return s.union.merge(stored, native)
+}
+
+func (s *sum) visitors() int64 {
+	if s.union == nil {
+		return 0
+	}
+	return s.union.estimate()
 }
 
 // reader computes a list of Stats. It fetches sketches and joins them in Go,
@@ -63,6 +77,9 @@ type reader struct {
 	seals    map[string]string
 	sum      sum
 	results  []Stats
+
+	only    string // the key of the current result's sketch, while it has just one
+	joining bool   // it has more
 }
 
 func (c *Counter) newReader(ctx context.Context, cal *calendar) *reader {
@@ -70,12 +87,13 @@ func (c *Counter) newReader(ctx context.Context, cal *calendar) *reader {
 }
 
 // report returns one Stats for each result that ask, which keeps within span, asks for.
-func (c *Counter) report(ctx context.Context, span period.Span, ask func(*reader)) (_ []Stats, err error) {
+// It reads at most perDay buckets for each day.
+func (c *Counter) report(ctx context.Context, span period.Span, perDay int, ask func(*reader)) (_ []Stats, err error) {
 	if err := redisx.CheckSpan(span); err != nil {
 		return nil, err
 	}
 	r, verdict := c.newReader(ctx, nil), func() error { return nil }
-	if span.Len() <= shortSpan {
+	if perDay <= fewReads/span.Len() {
 		verdict = c.layout.CheckWith(&r.batch)
 	} else if r.calendar, err = c.calendar(ctx); err != nil {
 		return nil, err
@@ -120,12 +138,14 @@ func (r *reader) month(t target, part period.Span) {
 		}
 		return
 	}
+	r.joinInGo()
 	r.rollup(t, part.First, func(stored string) error { return r.sum.merge(stored, r.native) }, func() ([]byte, error) {
 		// The calendar is older than the seal, so it may lack a day that the rollup must have.
 		all := r.newReader(r.ctx, nil)
 		for day := range part.Days() {
 			all.bucket(t, dayBucket(day))
 		}
+		all.joinInGo()
 		err := all.flush()
 		return all.sum.encode(r.native), err
 	})
@@ -151,12 +171,30 @@ func (r *reader) bucket(t target, b bucket) {
 	})
 }
 
-// visitors joins the sketch at key to the result.
+// visitors joins the sketch at key to the result. A result's only sketch is
+// left to PFCOUNT, which remembers its answer and sends a few bytes, not 12 KB.
 func (r *reader) visitors(key string) {
+	if !r.joining && r.only == "" && r.native && !r.noRollups {
+		r.only = key
+		return
+	}
+	r.joinInGo()
+	r.fetch(key)
+}
+
+func (r *reader) joinInGo() {
+	if key := r.only; key != "" {
+		r.only = ""
+		r.fetch(key)
+	}
+	r.joining = true
+}
+
+func (r *reader) fetch(key string) {
 	cmd := r.batch.Read("get", key)
 	r.then(func() error {
 		if stored, ok := cmd.Val().(string); ok {
-			if err := r.sum.union.merge(stored, r.native); err != nil {
+			if err := r.sum.join(stored, r.native); err != nil {
 				return fmt.Errorf("%s: %w", key, err)
 			}
 		}
@@ -165,8 +203,17 @@ func (r *reader) visitors(key string) {
 }
 
 func (r *reader) endResult() {
+	var counted *redis.IntCmd
+	if r.only != "" {
+		counted = redis.NewIntCmd(r.ctx, "pfcount", r.only)
+		r.batch.Add(redisx.Read, r.only, counted)
+	}
+	r.only, r.joining = "", false
 	r.then(func() error {
-		visitors := r.sum.union.estimate()
+		visitors := r.sum.visitors()
+		if counted != nil {
+			visitors = counted.Val()
+		}
 		r.results = append(r.results, Stats{Visitors: visitors, Views: r.sum.views, StdErr: standardError(visitors), Capped: r.sum.capped})
 		r.sum = sum{}
 		return nil

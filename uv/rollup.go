@@ -93,7 +93,11 @@ func (s *sum) encode(native bool) []byte {
 	if s.capped {
 		stored[0] = 1
 	}
-	return append(binary.AppendVarint(stored, s.views), encode(s.union.marks(), native)...)
+	var marks []mark
+	if s.union != nil {
+		marks = s.union.marks()
+	}
+	return append(binary.AppendVarint(stored, s.views), encode(marks, native)...)
 }
 
 func (s *sum) merge(stored string, native bool) error {
@@ -105,7 +109,7 @@ func (s *sum) merge(stored string, native bool) error {
 		return err
 	}
 	s.views, s.capped = s.views+views, s.capped || stored[0] != 0
-	return s.union.merge(rest, native)
+	return s.join(rest, native)
 }
 
 func (t table) encode() []byte {

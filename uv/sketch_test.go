@@ -58,7 +58,7 @@ func TestStoredForms(t *testing.T) {
 }
 
 func FuzzRollups(f *testing.F) {
-	var s sum
+	s := sum{union: new(sketch)}
 	s.union.add(markOf("a"))
 	f.Add(string(s.encode(true)), true)
 	f.Add(string(s.encode(false)), false)
@@ -70,7 +70,8 @@ func FuzzRollups(f *testing.F) {
 		var first, again sum
 		if first.merge(stored, native) == nil {
 			suite.OK(t, again.merge(string(first.encode(native)), native))
-			suite.Equal(t, again == first && first.union.estimate() >= 0, true)
+			suite.Equal(t, again, first)
+			suite.Equal(t, first.visitors() >= 0, true)
 		}
 		if first, again := (table{}), (table{}); first.merge(stored) == nil {
 			suite.OK(t, again.merge(string(first.encode())))

@@ -52,8 +52,8 @@ type Config struct {
 	// MaxPages is how many distinct pages each shard takes in a day, or
 	// Unlimited. Further pages count under "other". Counter.SetMaxPages changes it.
 	MaxPages int
-	// NoRollups keeps this process's reports from storing the monthly sums
-	// that make long reports quick, so that they write nothing. It is not stored.
+	// NoRollups keeps this process's reports from caching anything in Redis, such
+	// as the monthly sums that make long reports quick. It is not stored.
 	NoRollups bool
 }
 

@@ -11,7 +11,10 @@ import (
 	"github.com/tallybit/tallybit/ratelimit"
 )
 
-func init() { register("ratelimit/calls", ratelimitCalls) }
+func init() {
+	register("ratelimit/calls", ratelimitCalls)
+	register("ratelimit/memory", ratelimitMemory)
+}
 
 func ratelimitCalls(e *Env) {
 	keys := make([]string, e.Pick(1000, 100_000, 1_000_000))
@@ -60,6 +63,22 @@ func ratelimitCalls(e *Env) {
 		l := must(ratelimit.New(e.Client, "api", rule))
 		for range 7 {
 			agree("the decision", must(l.Allow(e.Ctx, "k", 1)).OK, must(peer.Allow(e.Ctx, "k", redis_rate.PerHour(5))).Allowed > 0)
+		}
+	}
+}
+
+func ratelimitMemory(e *Env) {
+	if e.On == "embedded" {
+		return
+	}
+	for _, rule := range []ratelimit.Rule{ratelimit.Bucket(1000, 1000*time.Hour, 1000), ratelimit.Window(1000, time.Hour)} {
+		for _, grants := range []int{1, 1000} {
+			e.Flush()
+			l := must(ratelimit.New(e.Client, "api", rule))
+			for range grants {
+				must(l.Allow(e.Ctx, "user12345", 1))
+			}
+			e.Figure("bytes a key, "+rule.String(), strconv.Itoa(grants)+" grants", strconv.FormatInt(e.Bytes("tb:*"), 10), "")
 		}
 	}
 }

@@ -20,6 +20,7 @@ func init() {
 	register("uv/hit", uvHit)
 	register("uv/load", uvLoad)
 	register("uv/error", uvError)
+	register("uv/memory", uvMemory)
 }
 
 var (
@@ -174,7 +175,9 @@ func (l *uvLog) pfadd(ctx context.Context, rdb redis.UniversalClient, n int) err
 			sendPage(page, visitors)
 		}
 	}
-	send("uv:day", all)
+	if len(all) > 0 {
+		send("uv:day", all)
+	}
 	pipe.IncrBy(ctx, "pv:day", int64(n))
 	_, err := pipe.Exec(ctx)
 	return err
@@ -257,4 +260,21 @@ func uvError(e *Env) {
 		}
 	}
 	e.Figure("Count, worst error", "10 to "+short(float64(most))+" visitors", fmt.Sprintf("%.2f standard errors, at %s", worst, short(float64(worstAt))), "")
+}
+
+func uvMemory(e *Env) {
+	if e.On == "embedded" {
+		return
+	}
+	pages := uvNames("/page/", e.Pick(100, 10_000, 100_000))
+	for _, visitors := range []int{1, 100, 1000, 3000} {
+		pages := pages[:len(pages)/(1+visitors/300)]
+		e.Flush()
+		must(must(uv.Open(e.Ctx, e.Client, "site", uv.Config{})).Load(e.Ctx, "log", func(yield func(uv.Visit, error) bool) {
+			ids := uvNames("user", visitors)
+			for i := 0; i < len(pages)*visitors && yield(uv.Visit{Page: pages[i/visitors], Visitor: ids[i%visitors], At: uvNoon}, nil); i++ {
+			}
+		}))
+		e.Figure("bytes a page and day", fmt.Sprintf("%s pages of %d visitors", short(float64(len(pages))), visitors), fmt.Sprint(e.Bytes("tb:*")/int64(len(pages))), "")
+	}
 }

@@ -123,7 +123,7 @@ func wrongTypes(t *testing.T, e *suite.Env) {
 	}
 	key := keysWith(t, e, "2025-01-01:site")[0]
 	suite.OK(t, e.Admin.Set(ctx, key, "junk", 0).Err())
-	suite.Fails(t, second(c.Count(ctx, jan1.Span())), key, "not a HyperLogLog")
+	suite.Fails(t, second(c.Count(ctx, jan1.Span())), key, "HyperLogLog")
 }
 
 func settingsAreStored(t *testing.T, e *suite.Env) {

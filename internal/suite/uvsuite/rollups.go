@@ -75,5 +75,6 @@ func noRollupsWritesNothing(t *testing.T, e *suite.Env) {
 	spy.Trips()
 	expect(t, c, figures{5, 5}, year)
 	suite.Equal(t, ranking(t, c, year, 1), []string{"/ 5 5"})
-	suite.Equal(t, slices.Contains(slices.Concat(spy.Trips()...), "set"), false)
+	expect(t, c, figures{1, 1}, jan1.Span(), "/")
+	suite.Equal(t, slices.ContainsFunc(slices.Concat(spy.Trips()...), func(name string) bool { return name == "set" || name == "pfcount" }), false)
 }
