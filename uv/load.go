@@ -6,7 +6,6 @@ import (
 	"encoding/base64"
 	"errors"
 	"iter"
-	"strings"
 
 	"github.com/tallybit/tallybit/redisx"
 )
@@ -116,7 +115,7 @@ func (l *loader) add(v *Visit) error {
 	c := t.only
 	if len(t.cells) != 1 || c.page() != v.Page {
 		if c = t.cells[v.Page]; c == nil {
-			c = &cell{label: strings.Clone(pageMark + v.Page)}
+			c = &cell{label: pageMark + v.Page}
 			t.cells[c.page()], t.only = c, c
 			l.bytes += len(v.Page) + pageWeight
 		}

@@ -17,7 +17,7 @@ const (
 	DefaultShards = 16
 	// DefaultMaxPages is Config.MaxPages at creation, unless it is set.
 	DefaultMaxPages = 10_000
-	// Unlimited, as Config.MaxPages, lifts the cap.
+	// Unlimited is the Config.MaxPages that lifts the cap.
 	Unlimited = -1
 
 	maxShards = 256

@@ -87,7 +87,7 @@ func uvHit(e *Env) {
 	}
 	sides = append(sides, e.Recipe(job("recipe")))
 	for i := range e.AutoPipelined(nil) {
-		sides = append(sides, e.AutoPipelined(job("auto"+strconv.Itoa(i)))[i])
+		sides = append(sides, e.AutoPipelined(job("auto" + strconv.Itoa(i)))[i])
 	}
 	e.CompareCalls(Row{Op: "Hit", Size: short(float64(len(traffic.pages))) + " pages", Sides: sides})
 	agree("views", must(site.Count(e.Ctx, uvDay.Span())).Views, hits.Load())
@@ -157,14 +157,15 @@ func (l *uvLog) pfadd(ctx context.Context, rdb redis.UniversalClient, n int) err
 	}
 	var all []any
 	byPage := map[string][]any{}
-	for v := range l.visits(n) {
+	for v, err := range l.visits(n) {
+		check(err)
 		var visitor any = v.Visitor
 		if all = append(all, visitor); len(all) == 1000 {
 			send("uv:day", all)
 			all = all[:0]
 		}
-		visitors := append(byPage[v.Page], visitor)
-		if len(visitors) == 1000 {
+		visitors := byPage[v.Page]
+		if visitors = append(visitors, visitor); len(visitors) == 1000 {
 			sendPage(v.Page, visitors)
 			visitors = visitors[:0]
 		}
@@ -203,7 +204,7 @@ func uvLoad(e *Env) {
 	} {
 		hits, part := hits, part
 		if shape.again {
-			hits = hits / 10
+			hits /= 10
 			part = min(part, hits)
 		}
 		var (
@@ -216,8 +217,8 @@ func uvLoad(e *Env) {
 			site = must(uv.Open(e.Ctx, e.Client, "site", uv.Config{MaxPages: uv.Unlimited}))
 			if shape.again {
 				must(site.Load(e.Ctx, "earlier", func(yield func(uv.Visit, error) bool) {
-					for v := range log.visits(hits) {
-						if !yield(uv.Visit{Page: v.Page, Visitor: v.Visitor[1:], At: v.At}, nil) {
+					for v, err := range log.visits(hits) {
+						if !yield(uv.Visit{Page: v.Page, Visitor: v.Visitor[1:], At: v.At}, err) {
 							return
 						}
 					}
@@ -245,15 +246,23 @@ func uvLoad(e *Env) {
 	}
 }
 
+// uvCrowd has n visitors, numbered from first, see each page once.
+func uvCrowd(pages []string, first int64, n int) iter.Seq2[uv.Visit, error] {
+	return func(yield func(uv.Visit, error) bool) {
+		for i := range len(pages) * n {
+			if !yield(uv.Visit{Page: pages[i/n], Visitor: strconv.FormatInt(first+int64(i%n), 10), At: uvNoon}, nil) {
+				return
+			}
+		}
+	}
+}
+
 func uvError(e *Env) {
 	most, worst, worstAt := e.Pick(100_000, 10_000_000, 100_000_000), 0.0, 0
 	site, base := must(uv.Open(e.Ctx, e.Client, "site", uv.Config{})), e.Rand.Int64N(1<<60)
 	for n := 10; n <= most; n *= 10 {
 		page := strconv.Itoa(n)
-		must(site.Load(e.Ctx, page, func(yield func(uv.Visit, error) bool) {
-			for i := 0; i < n && yield(uv.Visit{Page: page, Visitor: strconv.FormatInt(base+int64(i), 10), At: uvNoon}, nil); i++ {
-			}
-		}))
+		must(site.Load(e.Ctx, page, uvCrowd([]string{page}, base, n)))
 		s := must(site.Count(e.Ctx, uvDay.Span(), page))
 		if off := math.Abs(float64(s.Visitors-int64(n))) / s.StdErr; off >= worst {
 			worst, worstAt = off, n
@@ -270,11 +279,7 @@ func uvMemory(e *Env) {
 	for _, visitors := range []int{1, 100, 1000, 3000} {
 		pages := pages[:len(pages)/(1+visitors/300)]
 		e.Flush()
-		must(must(uv.Open(e.Ctx, e.Client, "site", uv.Config{})).Load(e.Ctx, "log", func(yield func(uv.Visit, error) bool) {
-			ids := uvNames("user", visitors)
-			for i := 0; i < len(pages)*visitors && yield(uv.Visit{Page: pages[i/visitors], Visitor: ids[i%visitors], At: uvNoon}, nil); i++ {
-			}
-		}))
+		must(must(uv.Open(e.Ctx, e.Client, "site", uv.Config{})).Load(e.Ctx, "log", uvCrowd(pages, 0, visitors)))
 		e.Figure("bytes a page and day", fmt.Sprintf("%s pages of %d visitors", short(float64(len(pages))), visitors), fmt.Sprint(e.Bytes("tb:*")/int64(len(pages))), "")
 	}
 }

@@ -230,8 +230,8 @@ func uvUpkeep(e *Env) {
 	scanAndUnlink := func(ctx context.Context) error {
 		return suite.EachMaster(ctx, e.Redis, func(ctx context.Context, node *redis.Client) error {
 			pipe := node.Pipeline()
-			for it := node.Scan(ctx, 0, "{hand}:*", 1000).Iterator(); it.Next(ctx); {
-				pipe.Unlink(ctx, it.Val())
+			for key := range node.Scan(ctx, 0, "{hand}:*", 1000).Iterator().Vals(ctx) {
+				pipe.Unlink(ctx, key)
 			}
 			_, err := pipe.Exec(ctx)
 			return err

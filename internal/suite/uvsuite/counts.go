@@ -167,7 +167,10 @@ func errorIsWithinBounds(t *testing.T, e *suite.Env) {
 	for n := int64(10); n <= 10_000_000; n *= 10 {
 		page, at := strconv.FormatInt(n, 10), noon(jan1)
 		suite.Must(c.Load(t.Context(), page, func(yield func(uv.Visit, error) bool) {
-			for i := int64(0); i < n && yield(uv.Visit{Page: page, Visitor: strconv.FormatInt(n+i, 10), At: at}, nil); i++ {
+			for i := range n {
+				if !yield(uv.Visit{Page: page, Visitor: strconv.FormatInt(n+i, 10), At: at}, nil) {
+					return
+				}
 			}
 		}))(t)
 		s := count(t, c, jan1.Span(), page)

@@ -78,7 +78,8 @@ func loadStopsOnError(t *testing.T, e *suite.Env) {
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
 	suite.Is(t, second(c.Load(ctx, "endless", func(yield func(uv.Visit, error) bool) {
-		for cancel(); yield(visits[0], nil); {
+		for yield(visits[0], nil) {
+			cancel()
 		}
 	})), context.Canceled)
 }
