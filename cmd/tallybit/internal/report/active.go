@@ -60,7 +60,7 @@ func (a Active) draw(p *page) {
 			latest = r
 		}
 	}
-	p.figure(commas(latest.Active), "active in "+a.label(latest.Period).shown)
+	p.figure(commas(latest.Active), "active, "+a.label(latest.Period).shown)
 	p.figure(commas(arrived), "new users")
 
 	labels := mapped(a.Rows, func(r ActiveRow) string { return a.label(r.Period).shown })
@@ -72,7 +72,7 @@ func (a Active) draw(p *page) {
 		Chart: bars(labels, t.Note != "", of("active", "blue", func(r ActiveRow) int64 { return r.Active })),
 	})
 	p.add(section{
-		Title: "Lifecycle", About: fmt.Sprintf("Dormant users were active only the %v before.", a.By), Wide: len(labels) >= many, Note: t.Note, Table: &t,
+		Title: "Lifecycle", About: fmt.Sprintf("Dormant: active the %v before, but not in this one.", a.By), Wide: len(labels) >= many, Note: t.Note, Table: &t,
 		Chart: bars(labels, t.Note != "",
 			of("returning", "blue", func(r ActiveRow) int64 { return r.Returning }),
 			of("resurrected", "amber", func(r ActiveRow) int64 { return r.Resurrected }),

@@ -41,8 +41,8 @@ const many = 60
 
 func newChart(labels []string) *chart {
 	c := &chart{Width: len(labels), Tips: slices.Clone(labels)}
-	most := 6
-	if len(labels[len(labels)-1]) <= 4 {
+	most := 5
+	if len(labels[0]) <= 4 {
 		most = 12
 	}
 	step := (len(labels) + most - 1) / most
@@ -50,7 +50,7 @@ func newChart(labels []string) *chart {
 		if step > 1 && len(labels)-i <= step/3 { // It would stick out at the right.
 			break
 		}
-		c.X = append(c.X, tick{Left: c.centre(i), Label: labels[i], Minor: len(labels) > most/2 && len(c.X)%2 == 1})
+		c.X = append(c.X, tick{Left: c.centre(i), Label: labels[i], Minor: len(labels) > (most+1)/2 && len(c.X)%2 == 1})
 	}
 	return c
 }
@@ -61,7 +61,7 @@ func round(x float64) float64 { return math.Round(x*100) / 100 }
 
 // scale sets round ticks that cover low to high, and returns where a value lies from the top.
 func (c *chart) scale(low, high, leastStep float64, label func(float64) string) func(float64) float64 {
-	rough := max((high-low)/5, leastStep)
+	rough := max((high-low)/6, leastStep)
 	step := math.Pow(10, math.Floor(math.Log10(rough)))
 	for _, factor := range []float64{1, 2, 5, 10} {
 		if step*factor >= rough {

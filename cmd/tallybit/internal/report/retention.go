@@ -183,7 +183,8 @@ func (r Retention) print(t *terminal) {
 
 func (r Retention) draw(p *page) {
 	t, average := r.triangle(), r.average
-	s := section{Title: "Retention by cohort", About: r.about(), Wide: true, Table: &t, Note: t.Note}
+	wide := len(t.Head) > 2+6 || len(r.Cohorts) > 12 || len(average) == 0
+	s := section{Title: "Retention by cohort", About: r.about(), Wide: wide, Table: &t, Note: t.Note}
 	// Past this size a table no longer fits a screen, so the cohorts are drawn along the time axis.
 	if depth := len(t.Head) - 2; depth > 0 && (len(r.Cohorts) > 40 || depth > 20) {
 		rows := t.Rows[:len(r.Cohorts)]
@@ -194,7 +195,7 @@ func (r Retention) draw(p *page) {
 		}
 		darkest := r.darkest()
 		for shade := 1; shade <= shades; shade++ {
-			s.Chart.Legend = append(s.Chart.Legend, series{Name: percent(darkest*float64(shade-1)/shades) + "%", Class: "s" + strconv.Itoa(shade)})
+			s.Chart.Legend = append(s.Chart.Legend, series{Name: "≥ " + percent(darkest*float64(shade-1)/shades) + "%", Class: "s" + strconv.Itoa(shade)})
 		}
 		s.About += " Cohorts run from left to right, and n from top to bottom."
 	}
@@ -203,7 +204,7 @@ func (r Retention) draw(p *page) {
 		p.figure(percent(average[0])+"%", fmt.Sprintf("back after one %v", r.By))
 		p.add(section{
 			Title: "Average retention", About: fmt.Sprintf("Percent active n %vs later, over all cohorts, weighted by size.", r.By),
-			Wide: true, Chart: curve(t.Head[2:2+len(average)], average),
+			Wide: wide, Chart: curve(t.Head[2:2+len(average)], average),
 		})
 	}
 }
