@@ -26,7 +26,7 @@ func (r *Reader) Activity(src Source, use func(id string, day period.Day) error)
 		guess:   guessTime,
 	}
 	return r.table(src, sc, func(cells []string) error {
-		_, day, err := r.when(cells[1])
+		day, err := r.day(cells[1])
 		if err == nil {
 			err = checkID(cells[0])
 		}

@@ -129,7 +129,9 @@ func (r *Reader) read(src Source, parse func(*scanner) error) (err error) {
 		}
 	}
 	r.at = Position{File: src.Name}
-	s := newScanner(transform.NewReader(raw, unicode.BOMOverride(transform.Nop)))
+	done := make(chan struct{})
+	defer close(done)
+	s := newScanner(transform.NewReader(raw, unicode.BOMOverride(transform.Nop)), done)
 	if s.failure() == nil {
 		err = parse(s)
 	}

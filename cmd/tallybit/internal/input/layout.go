@@ -38,8 +38,14 @@ func (r *Reader) findLayout(s *scanner, sc schema) (*layout, error) {
 	if err := sc.missing(best.index, best.first); err != nil {
 		return nil, err
 	}
+	if best.dataAbove > 0 {
+		r.Notice(fmt.Sprintf("%s: the header is on line %d; rows above it that look like data, and are left out: %d", r.at.File, best.start, best.dataAbove))
+	}
 	if best.assumed {
 		var parts, flags []string
+		if best.header != nil {
+			parts = append(parts, fmt.Sprintf("line %d as the header", best.start))
+		}
 		for i, c := range sc.columns {
 			if c.given == "" {
 				parts, flags = append(parts, fmt.Sprintf("column %d as the %s", best.index[i]+1, c.what)), append(flags, c.flag)
@@ -90,9 +96,10 @@ func (sc schema) try(s *scanner, sep string) *layout {
 	if len(rows) == 0 {
 		return l
 	}
+	var above [][]string
 	header, named := sc.findHeader(rows)
 	if header >= 0 {
-		l.header, l.start, rows = rows[header], lines[header], rows[header+1:]
+		l.header, l.start, above, rows = rows[header], lines[header], rows[:header], rows[header+1:]
 	}
 	l.index = sc.match(l.header, rows)
 	if l.first = l.header; header < 0 {
@@ -112,18 +119,25 @@ func (sc schema) try(s *scanner, sep string) *layout {
 		}
 	}
 	l.score = min(len(l.first), 2) + 2*named
-	if picked := make([]string, len(l.index)); !slices.Contains(l.index, -1) {
-		for _, row := range rows {
-			if l.pick(picked, row, sc) == nil && sc.fits(picked) {
-				l.score += 10
-			}
-		}
+	if !slices.Contains(l.index, -1) {
+		l.score, l.dataAbove = l.score+10*l.fitting(rows, sc), l.fitting(above, sc)
 	}
 	return l
 }
 
+// fitting returns how many of rows could be read.
+func (l *layout) fitting(rows [][]string, sc schema) (n int) {
+	picked := make([]string, len(l.index))
+	for _, row := range rows {
+		if l.pick(picked, row, sc) == nil && sc.fits(picked) {
+			n++
+		}
+	}
+	return n
+}
+
 // findHeader returns the row that names most columns, and how many it names. Failing
-// that, it is the last row of words above the data, or -1.
+// that, it is the first row of words above the data, or -1.
 func (sc schema) findHeader(rows [][]string) (header, named int) {
 	header = -1
 	inData, widest := false, len(rows[len(rows)/2])
@@ -141,7 +155,7 @@ func (sc schema) findHeader(rows [][]string) (header, named int) {
 		inData = inData || isData && len(row) >= widest
 		// A row that lacks a name may be a title, or a user who is called "user".
 		plausible := !isData && !inData && len(row) > 1 && (len(row) >= widest || n > 0 && !isTitle(row, rows[i+1:]))
-		if n > named && (n == len(sc.columns) || plausible) || named == 0 && plausible && i+1 < len(rows) && header < 0 {
+		if n > named && (n == len(sc.columns) || plausible) || header < 0 && plausible && i+1 < len(rows) && !slices.ContainsFunc(row, startsWithDigit) {
 			header, named = i, n
 		}
 	}
@@ -150,6 +164,8 @@ func (sc schema) findHeader(rows [][]string) (header, named int) {
 	}
 	return header, named
 }
+
+func startsWithDigit(cell string) bool { return cell != "" && isDigit(cell[0]) }
 
 // isTitle reports whether row is narrower than the row below it.
 func isTitle(row []string, below [][]string) bool { return len(below) > 0 && len(row) < len(below[0]) }

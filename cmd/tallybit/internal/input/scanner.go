@@ -11,7 +11,8 @@ import (
 // MaxLine is the length, in bytes, of the longest line, row or JSON record.
 const MaxLine = 256 << 10
 
-const blockSize = 8 * MaxLine
+// blockSize is still above MaxLine where every line end shrinks.
+const blockSize = 6 * MaxLine
 
 var errTooLong = fmt.Errorf("longer than the limit of %d KiB", MaxLine>>10)
 
@@ -22,16 +23,58 @@ type scanner struct {
 	text string // not consumed yet
 	line int64  // of text[0]
 
-	from    io.Reader
-	buf     []byte
-	afterCR bool
-	err     error
+	blocks <-chan block
+	err    error // of the last block
 }
 
-func newScanner(from io.Reader) *scanner {
-	s := &scanner{from: from, line: 1, buf: make([]byte, 0, 1<<12)}
+type block struct {
+	data []byte
+	err  error
+}
+
+// newScanner reads ahead, beside the parser, until stop is closed.
+func newScanner(from io.Reader, stop <-chan struct{}) *scanner {
+	blocks := make(chan block)
+	go readAhead(from, blocks, stop)
+	s := &scanner{line: 1, blocks: blocks}
 	s.more()
 	return s
+}
+
+// readAhead fills two buffers in turn. The scanner is done with one when it takes the other.
+func readAhead(from io.Reader, blocks chan<- block, stop <-chan struct{}) {
+	var (
+		buffers [2]bytes.Buffer
+		afterCR bool
+	)
+	for i := 0; ; i ^= 1 {
+		buffers[i].Reset()
+		_, err := io.CopyN(&buffers[i], from, blockSize)
+		select {
+		case blocks <- block{unifyLineEnds(buffers[i].Bytes(), &afterCR), err}:
+		case <-stop:
+			return
+		}
+		if err != nil {
+			return
+		}
+	}
+}
+
+// unifyLineEnds turns \r\n and \r into \n, in place.
+func unifyLineEnds(p []byte, afterCR *bool) []byte {
+	out := p[:0]
+	for rest := p; len(rest) > 0; {
+		if *afterCR && rest[0] == '\n' {
+			rest = rest[1:]
+		}
+		var run []byte
+		run, rest, *afterCR = bytes.Cut(rest, []byte{'\r'})
+		if out = append(out, run...); *afterCR {
+			out = append(out, '\n')
+		}
+	}
+	return out
 }
 
 // more reports whether any text is left.
@@ -43,36 +86,11 @@ func (s *scanner) more() bool {
 }
 
 func (s *scanner) fill() {
-	buf := append(s.buf[:0], s.text...)
-	for len(buf) < blockSize && s.err == nil {
-		if len(buf) == cap(buf) {
-			buf = append(buf, 0)[:len(buf)]
-		}
-		var n int
-		n, s.err = s.from.Read(buf[len(buf):cap(buf)])
-		buf = buf[:len(buf)+s.unifyLineEnds(buf[len(buf):len(buf)+n])]
-	}
+	b := <-s.blocks
+	s.text, s.err = s.text+string(b.data), b.err
 	if s.failure() != nil { // A row that the failure cut short could pass for a whole one.
-		buf = buf[:bytes.LastIndexByte(buf, '\n')+1]
+		s.text = s.text[:strings.LastIndexByte(s.text, '\n')+1]
 	}
-	s.buf, s.text = buf, string(buf)
-}
-
-// unifyLineEnds turns \r\n and \r into \n, in place, and returns the new length.
-func (s *scanner) unifyLineEnds(p []byte) (n int) {
-	for rest := p; len(rest) > 0; {
-		if s.afterCR && rest[0] == '\n' {
-			rest = rest[1:]
-		}
-		var run []byte
-		run, rest, s.afterCR = bytes.Cut(rest, []byte{'\r'})
-		n += copy(p[n:], run)
-		if s.afterCR {
-			p[n] = '\n'
-			n++
-		}
-	}
-	return n
 }
 
 func (s *scanner) failure() error {

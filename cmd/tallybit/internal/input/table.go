@@ -8,13 +8,14 @@ import (
 
 // layout is how one file is read.
 type layout struct {
-	sep     string
-	header  []string // nil if there is none
-	start   int64    // the line of the header, or 0
-	index   []int    // of each column of the schema; -1 is unknown
-	assumed bool     // some column was found by its place or its values
-	score   int      // how well the sample fits
-	first   []string // the first row that could be data or a header
+	sep       string
+	header    []string // nil if there is none
+	start     int64    // the line of the header, or 0
+	index     []int    // of each column of the schema; -1 is unknown
+	assumed   bool     // some column was found by its place or its values
+	score     int      // how well the sample fits
+	dataAbove int      // rows above the header that could be data
+	first     []string // the first row that could be data or a header
 }
 
 // table passes the schema's cells of each row to use.

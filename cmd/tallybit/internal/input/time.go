@@ -24,6 +24,7 @@ const (
 var (
 	errNotTime    = errors.New("is not a date or a time, such as 2025-03-04 or 2025-03-04T10:20:30Z")
 	errNoSuchTime = errors.New("is not on the calendar or the clock")
+	errFarOff     = errors.New("is not a date from 1970 to 2099")
 	errSerial     = errors.New("is too small for a Unix time; if it is a spreadsheet's day number, format the column as dates")
 	errAmbiguous  = errors.New("is ambiguous, as its day or its month could come first; say which with --date-order dmy or --date-order mdy")
 	errShortYear  = errors.New("is ambiguous, as its year has two digits; give the order with --date-order dmy, mdy or ymd")
@@ -55,6 +56,15 @@ func (m moment) in(zone *time.Location) time.Time {
 		return m.day.Start(zone)
 	}
 	return t
+}
+
+// day is when for those who need no more.
+func (o *Options) day(text string) (period.Day, error) {
+	if day, _, zoned, ok := parseISO(text); ok && (!zoned || o.Zone == nil || o.Zone == time.UTC) {
+		return day, nil
+	}
+	_, day, err := o.when(text)
+	return day, err
 }
 
 // when reads a time, and finds its day in the zone.
@@ -93,22 +103,61 @@ func isTime(text string) bool {
 }
 
 func parseTime(text string, order DateOrder) (moment, error) {
-	t := timeText{rest: text}
-	if len(text) >= 10 && text[4] == '-' && text[7] == '-' && (len(text) == 10 || !isDigit(text[10])) {
-		y, m, d := atoi(text[:4]), atoi(text[5:7]), atoi(text[8:10])
-		if y|m|d >= 0 {
-			if len(text) == 10 {
-				return onDate(moment{}, y, m, d)
-			}
-			t.rest, t.numbers, t.count = text[10:], [3]string{text[:4], text[5:7], text[8:10]}, 3
-		}
-	} else if whole, fraction, _ := strings.Cut(text, "."); isDigits(whole) && (fraction == "" || isDigits(fraction)) {
+	if day, seconds, zoned, ok := parseISO(text); ok {
+		return moment{day: day, seconds: seconds, zoned: zoned}, nil
+	}
+	if whole, fraction, _ := strings.Cut(text, "."); isDigits(whole) && (fraction == "" || isDigits(fraction)) {
 		return parseNumber(whole)
 	}
+	t := timeText{rest: text}
 	if !t.scan() {
 		return moment{}, errNotTime
 	}
 	return t.resolve(order)
+}
+
+// parseISO is the quick way for what large exports hold: 2025-03-04, alone or with 10:20:30, a fraction and Z.
+func parseISO(text string) (day period.Day, seconds int, zoned, ok bool) {
+	if len(text) < 10 || text[4] != '-' || text[7] != '-' {
+		return 0, 0, false, false
+	}
+	century, year := twoDigits(text, 0), twoDigits(text, 2)
+	day, ok = civilDay(century*100+year, twoDigits(text, 5), twoDigits(text, 8))
+	if ok = ok && year >= 0; !ok || len(text) == 10 {
+		return day, 0, false, ok
+	}
+	if len(text) < 19 || text[10] != 'T' && text[10] != ' ' || text[13] != ':' || text[16] != ':' {
+		return 0, 0, false, false
+	}
+	h, m, s := twoDigits(text, 11), twoDigits(text, 14), twoDigits(text, 17)
+	rest, zoned := strings.CutSuffix(text[19:], "Z")
+	return day, h*3600 + m*60 + s, zoned, uint(h) < 24 && uint(m) < 60 && uint(s) < 60 && (rest == "" || rest[0] == '.' && isDigits(rest[1:]))
+}
+
+// twoDigits returns -1 for anything else.
+func twoDigits(text string, at int) int {
+	if a, b := text[at]-'0', text[at+1]-'0'; a <= 9 && b <= 9 {
+		return int(a)*10 + int(b)
+	}
+	return -1
+}
+
+// monthStarts has the months that can be stored, and one more. A look-up takes a fraction of time.Date's time.
+var monthStarts = func() (starts [130*12 + 1]period.Day) {
+	for i := range starts {
+		starts[i] = period.Date(1970, time.Month(i+1), 1)
+	}
+	return starts
+}()
+
+// civilDay reports false for a date that does not exist or cannot be stored.
+func civilDay(year, month, day int) (period.Day, bool) {
+	i := (year-1970)*12 + month - 1
+	if uint(month-1) >= 12 || uint(i) >= uint(len(monthStarts)-1) {
+		return 0, false
+	}
+	d := monthStarts[i] + period.Day(day-1)
+	return d, day >= 1 && d < monthStarts[i+1]
 }
 
 // parseNumber tells the kinds of number apart by their length.
@@ -131,19 +180,19 @@ func parseNumber(digits string) (moment, error) {
 }
 
 func onDate(m moment, year, month, day int) (moment, error) {
-	m.day = period.Date(year, time.Month(month), day)
-	if month < 1 || month > 12 || day < 1 || day > 28 && m.day >= period.Date(year, time.Month(month+1), 1) {
-		return m, errNoSuchTime
+	var ok bool
+	switch m.day, ok = civilDay(year, month, day); {
+	case ok:
+		return m, nil
+	case year < 1970 || year > 2099:
+		return m, errFarOff
 	}
-	return m, nil
+	return m, errNoSuchTime
 }
 
-// atoi reads a few digits, and returns -1 for anything else.
+// atoi reads a few digits.
 func atoi(digits string) (n int) {
 	for i := range len(digits) {
-		if !isDigit(digits[i]) {
-			return -1
-		}
 		n = n*10 + int(digits[i]-'0')
 	}
 	return n

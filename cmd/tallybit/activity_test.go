@@ -1,0 +1,158 @@
+package main
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/tallybit/tallybit/cmd/tallybit/internal/report"
+	"github.com/tallybit/tallybit/internal/suite"
+	"github.com/tallybit/tallybit/period"
+	"github.com/tallybit/tallybit/redisx"
+	"github.com/tallybit/tallybit/signin"
+)
+
+// logins has an empty month, and ends in the middle of one.
+const logins = `user,date
+1,2025-01-30
+2,2025-01-31
+1,2025-01-31
+1,2025-02-01
+3,2025-02-28
+2,2025-04-10
+`
+
+func TestActivityReportsAreTheSameFromAFileAndFromAServer(t *testing.T) {
+	reports := map[string]string{
+		"active --by month --json": `[{"period":"2025-01-01","active":2,"new":2,"returning":0,"resurrected":0,"dormant":0},` +
+			`{"period":"2025-02-01","active":2,"new":1,"returning":1,"resurrected":0,"dormant":1},` +
+			`{"period":"2025-03-01","active":0,"new":0,"returning":0,"resurrected":0,"dormant":2},` +
+			`{"period":"2025-04-01","active":1,"new":0,"returning":0,"resurrected":1,"dormant":0}]`,
+		"active --by month --from 2025-04-20 --csv": "period,active,new,returning,resurrected,dormant\n2025-04-01,1,0,0,1,0",
+		"active --from 2026-01-01 --json":           `[]`,
+		"retention --to 2024-01-01 --json":          `[]`,
+		"retention --by month --periods 4 --to 2025-02-01 --json": `[{"period":"2025-01-01","size":2,"retained":[1,0,1,null]},` +
+			`{"period":"2025-02-01","size":1,"retained":[0,0,null,null]}]`,
+		"retention --by month": `
+Percent of each month's new users who were active n months later.
+cohort   users    +1   +2   +3
+2025-01      2  50.0  0.0 50.0*
+2025-02      1   0.0  0.0*
+2025-03      0
+2025-04*     0
+average      3  33.3  0.0
+* partial: the data ends before 2025-04 is over`,
+		"streak --user 1 --on 2025-02-02 --json":      `{"current":3,"longest":3,"total":3}`,
+		"streak --user 1 --on 2025-01-30 --json":      `{"current":1,"longest":1,"total":1}`,
+		"streak --user 1 --on 2025-02-03 --json":      `{"current":0,"longest":3,"total":3}`,
+		"streak --user nobody --on 2025-02-02 --json": `{"current":0,"longest":0,"total":0}`,
+	}
+	for _, ids := range []string{"", " --dense 0-9"} {
+		e, at := server(t)
+		tallybit(t, logins, "load activity - --json"+ids+at).prints(t, `{"stored":6,"rejected":0}`)
+		keys := e.Keys(t)
+		for line, want := range reports {
+			tallybit(t, logins, line+" -"+ids).prints(t, want)
+			tallybit(t, "", line+at).prints(t, want)
+		}
+		suite.Equal(t, e.Keys(t), keys)
+	}
+	tallybit(t, logins, "active - --by month --json").says(t, done, "2025-04 is over")
+}
+
+func TestWeeklyReportsEqualARecount(t *testing.T) {
+	r, first := rand.New(rand.NewPCG(3, 3)), period.Date(2024, 12, 2)
+	var (
+		text   strings.Builder
+		weeks  [10]map[int]bool
+		joined = map[int]int{}
+	)
+	for w := range weeks {
+		weeks[w] = map[int]bool{}
+		for range 150 {
+			id := r.IntN(100 + 30*w)
+			fmt.Fprintf(&text, "u%d\t%v\n", id, first+period.Day(7*w+r.IntN(7)))
+			if weeks[w][id] = true; joined[id] == 0 {
+				joined[id] = w + 1
+			}
+		}
+	}
+	half := strings.Index(text.String(), "\nu1") + 1
+	files := []string{file(t, "late.tsv", text.String()[half:]), file(t, "early.tsv", text.String()[:half])}
+	cohorts := decode[[]report.Cohort](t, tallybit(t, "", "retention --by week --json", files...))
+	rows := decode[[]report.ActiveRow](t, tallybit(t, "", "active --by week --json", files...))
+	suite.Equal(t, len(cohorts), len(weeks))
+	for w := range weeks {
+		want := report.Cohort{Period: first + period.Day(7*w), Retained: make([]*int64, 12)}
+		for later := w + 1; later < len(weeks); later++ {
+			want.Retained[later-w-1] = new(int64)
+		}
+		for id := range weeks[w] {
+			if joined[id] != w+1 {
+				continue
+			}
+			want.Size++
+			for later := w + 1; later < len(weeks); later++ {
+				if weeks[later][id] {
+					*want.Retained[later-w-1]++
+				}
+			}
+		}
+		suite.Equal(t, cohorts[w], want)
+		suite.Equal(t, [2]int64{rows[w].Active, rows[w].New}, [2]int64{int64(len(weeks[w])), want.Size})
+	}
+}
+
+func TestDaysBeginInTheZone(t *testing.T) {
+	const night, morning = "user,time\nann,2025-06-11T02:45Z\n", "user,time\nann,2025-06-11T14:00Z\n"
+	const streak, two = "streak --user ann --on 2025-06-11 --json", `{"current":2,"longest":2,"total":2}`
+	tallybit(t, night+morning, streak+" -").prints(t, `{"current":1,"longest":1,"total":1}`)
+	tallybit(t, night+morning, streak+" - --zone America/Chicago").prints(t, two)
+	tallybit(t, night+morning, streak+" - --zone=-05:00").prints(t, two)
+
+	_, at := server(t)
+	tallybit(t, morning, "load activity - --zone America/Chicago"+at).says(t, done)
+	tallybit(t, night, "load activity -"+at).says(t, done)
+	tallybit(t, "", streak+at).prints(t, two)
+	tallybit(t, night, "load activity - --zone UTC"+at).says(t, failed, "zone is America/Chicago")
+}
+
+func TestEveryRejectedRowIsNamedByItsLine(t *testing.T) {
+	_, at := server(t)
+	text := "Logins\n\nuser,date\n" + strings.Repeat("1,2025-01-01\n\n10,2025-01-01\n", 1500)
+	r := tallybit(t, text, "load activity - --dense 0-9 --json"+at).prints(t, `{"stored":1500,"rejected":1500}`)
+	mentions(t, r.err, "stdin: line 6: rejected: the id 10 is outside the dense range 0-9", "stdin: line 4503: ")
+	suite.Equal(t, strings.Count(r.err, "\n"), 1500)
+}
+
+func TestNothingIsCreatedByAReportOrByAUselessFile(t *testing.T) {
+	e, at := server(t)
+	for _, line := range []string{"active", "retention", "streak --user 1", "uv", "nearby --at=1,2", "bloom --check -"} {
+		tallybit(t, "x", line+at).says(t, failed, "is stored under the prefix", "inspect")
+	}
+	for _, kind := range []string{"activity", "log", "places", "items"} {
+		tallybit(t, "\n", "load "+kind+" -"+at).says(t, failed, "no row")
+	}
+	tallybit(t, logins, "load activity - missing.csv"+at).says(t, failed, "missing.csv")
+	suite.Equal(t, e.Keys(t), nil)
+}
+
+func TestAnApplicationsPopulationIsReadAsItIsStored(t *testing.T) {
+	e, at := server(t)
+	const id = 18446744073709551615
+	app := suite.Must(signin.Open(t.Context(), e.Client, "app", redisx.Mapped[uint64](100), signin.Config{KeepDays: 40}))(t)
+	today := period.DayOf(time.Now(), nil)
+	suite.Must(app.Program("daily", signin.Rules{}).Load(t.Context(), suite.Seq([]signin.Record[uint64]{{ID: id, Day: today - 400}, {ID: id, Day: today - 1}})))(t)
+	at += " --name app --event daily --json"
+
+	tallybit(t, fmt.Sprintf("user,date\n%d,%v\nann,%[2]v\n", uint64(id), today-2), "load activity -"+at).
+		prints(t, `{"stored":1,"rejected":1}`).says(t, done, `"ann" is not a whole number`)
+	tallybit(t, "", fmt.Sprintf("streak --user %d --on %v", uint64(id), today)+at).prints(t, `{"current":2,"longest":2,"total":3}`)
+	rows := decode[[]report.ActiveRow](t, tallybit(t, "", "active"+at).says(t, done, "have expired"))
+	suite.Equal(t, rows[len(rows)-2], report.ActiveRow{Period: today - 2, Active: 1, Resurrected: 1})
+	tallybit(t, "", "retention --by week"+at).says(t, done, "have expired")
+	tallybit(t, "", "active --from "+(today-400).String()+at).says(t, failed, "expired")
+	tallybit(t, "", "active"+at+" --event typo").prints(t, "[]").says(t, done, "--event")
+}

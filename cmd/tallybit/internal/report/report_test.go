@@ -1,0 +1,89 @@
+package report
+
+import (
+	"io"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/tallybit/tallybit/internal/suite"
+	"github.com/tallybit/tallybit/period"
+	"github.com/tallybit/tallybit/signin"
+)
+
+var escapes = regexp.MustCompile("\x1b\\[[0-9;]*m")
+
+func printed(t *testing.T, r Report, style Style) string {
+	t.Helper()
+	var out strings.Builder
+	suite.OK(t, Text(&out, r, style))
+	return out.String()
+}
+
+func cohorts(n, periods int) Retention {
+	var table signin.RetentionTable
+	for day := range period.Day(n) {
+		c := signin.Cohort{Period: day.Span(), Size: 1000}
+		for later := range period.Day(periods) {
+			c.Retained = append(c.Retained, signin.Cell{Period: (day + later + 1).Span(), Users: 1000 / int64(later+1)})
+		}
+		table.Cohorts = append(table.Cohorts, c)
+	}
+	return NewRetention(Timeline{Through: period.Day(n - 1)}, table, periods, period.Day(n-1))
+}
+
+func TestTheTriangleIsShadedOnlyWithColourAndFitsTheTerminal(t *testing.T) {
+	shaded, plain := printed(t, cohorts(30, 30), Style{Color: true, Width: 80}), printed(t, cohorts(30, 30), Style{Width: 80})
+	if !strings.Contains(shaded, shadeCodes[shades]+"m 100 ") || !strings.Contains(shaded, shadeCodes[1]+"m") || escapes.MatchString(plain) {
+		t.Errorf("with colour:\n%s\nwithout:\n%s", shaded, plain)
+	}
+	for line := range strings.Lines(plain) {
+		if len(line) > 81 {
+			t.Errorf("too wide: %s", line)
+		}
+	}
+	suite.Equal(t, strings.Contains(plain, "17 more columns"), true)
+	suite.Equal(t, strings.Contains(printed(t, cohorts(30, 30), Style{}), "+29"), true)
+}
+
+func TestTheCalendarIsAMonthGrid(t *testing.T) {
+	first := period.Date(2024, 2, 1)
+	s := Streak{Current: 2, Longest: 2, Total: 2, User: "ann", On: first + 28, Shown: first.Span()}
+	s.Mark([]signin.CalendarDay{{Day: first + 27, State: signin.MadeUp}, {Day: first + 28, State: signin.Checked}})
+	suite.Equal(t, printed(t, s, Style{}), `User ann on 2024-02-29: current streak 2, longest 2, total 2
+
+ February 2024
+ Mo  Tu  We  Th  Fr  Sa  Su
+              1   2   3   4
+  5   6   7   8   9  10  11
+ 12  13  14  15  16  17  18
+ 19  20  21  22  23  24  25
+ 26  27 (28)[29]
+
+[  ] checked in  (  ) made up
+`)
+}
+
+func TestColumnsAlignBesideWideCharacters(t *testing.T) {
+	suite.Equal(t, printed(t, Places{{"天安门", 39.915119, 116.403963, 5}, {"gate", -1, 2, 1500}}, Style{}), `id            lat         lon  distance
+天安门  39.915119  116.403963       5 m
+gate    -1.000000    2.000000    1.5 km
+`)
+}
+
+func TestEveryReportCanBeWrittenInEveryFormWhenEmptyOrTiny(t *testing.T) {
+	for _, r := range []Report{
+		Active{}, Active{Rows: []ActiveRow{{}}}, Retention{}, cohorts(1, 12), cohorts(2, 1), cohorts(50, 1), Streak{},
+		Traffic{}, Traffic{Series: []PeriodVisits{{}}, Top: []PageVisits{{}}}, Places{}, Structures{}, Structures{{}}, Loaded{}, Lookups{},
+	} {
+		var out strings.Builder
+		for _, write := range []func(io.Writer, Report) error{JSON, CSV} {
+			suite.OK(t, write(&out, r))
+		}
+		suite.OK(t, Text(&out, r, Style{Color: true, Width: 20}))
+		suite.OK(t, HTML(&out, "title", "source", r))
+		if bad := regexp.MustCompile(`NaN|Inf|ZgotmplZ|%!|^null`).FindString(out.String()); bad != "" {
+			t.Errorf("%T has %s", r, bad)
+		}
+	}
+}

@@ -1,0 +1,133 @@
+package main
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/tallybit/tallybit/cmd/tallybit/internal/report"
+	"github.com/tallybit/tallybit/internal/suite"
+	"github.com/tallybit/tallybit/lock"
+	"github.com/tallybit/tallybit/uv"
+)
+
+func hit(visitor int, day, page string) string {
+	return fmt.Sprintf("192.0.2.%d - - [%sT12:00:00Z] \"GET %s HTTP/1.1\" 200 1\n", visitor, day, page)
+}
+
+var accessLog = hit(1, "2025-03-03", "/b?x=1") + hit(2, "2025-03-01", "/b") + hit(1, "2025-03-01", "/a") + hit(1, "2025-03-03", "/a") + hit(3, "2025-03-03", "/c")
+
+func TestVisitors(t *testing.T) {
+	_, at := server(t)
+	tallybit(t, accessLog+"junk\n", "load log - --json"+at).prints(t, `{"stored":5,"rejected":1}`).says(t, done, "line 6")
+	for line, want := range map[string]string{
+		"uv --top 2 --json": `{"visitors":3,"views":5,"series":[{"period":"2025-03-01","visitors":2,"views":2},{"period":"2025-03-02","visitors":0,"views":0},` +
+			`{"period":"2025-03-03","visitors":2,"views":3}],"top":[{"page":"/a","visitors":1,"views":2},{"page":"/b","visitors":2,"views":2}]}`,
+		"uv --by month --page /a --page /c --top 0 --json": `{"visitors":2,"views":3,"series":[{"period":"2025-03-01","visitors":2,"views":3}],"top":[]}`,
+		"uv --by week --to 2025-02-24 --top 1 --csv":       "period,visitors,views,page\n2025-02-24,2,2,\n,1,1,/a",
+		"uv --from 2026-01-01 --json":                      `{"visitors":0,"views":0,"series":[],"top":[]}`,
+	} {
+		tallybit(t, accessLog, line+" -").prints(t, want)
+		tallybit(t, "", line+at).prints(t, want)
+	}
+}
+
+func TestNoViewIsLoadedTwice(t *testing.T) {
+	_, at := server(t)
+	load := func(views int64, logs ...string) {
+		t.Helper()
+		for i, text := range logs {
+			logs[i] = file(t, "access.log", text)
+		}
+		tallybit(t, "", "load log"+at, logs...).says(t, done)
+		suite.Equal(t, decode[report.Visits](t, tallybit(t, "", "uv --json"+at)).Views, views)
+	}
+	grown, other := accessLog+hit(4, "2025-03-03", "/a"), hit(9, "2025-03-04", "/z")
+	load(5, accessLog)
+	load(5, strings.ReplaceAll(accessLog, "\n", "\r\n"))
+	load(6, grown)
+	load(7, other, "", accessLog, grown)
+	load(9, grown+hit(4, "2025-03-03", "/a")+hit(4, "2025-03-03", "/a"))
+	first, _, _ := strings.Cut(accessLog, "\n")
+	tallybit(t, first, "load log -"+at).says(t, failed, "count twice")
+	load(18, first+"\n"+strings.Repeat(other, 8)) // Another log, which happens to start alike.
+}
+
+func TestRowsThatOnlyTheStoreRefusesAreNamedByTheirLines(t *testing.T) {
+	e, at := server(t)
+	suite.Must(uv.Open(t.Context(), e.Client, siteName, uv.Config{KeepDays: 10}))(t)
+	fresh, old := hit(1, time.Now().UTC().Format(time.DateOnly), "/"), hit(1, "2001-01-01", "/")
+	r := tallybit(t, fresh+"\n"+fresh+"\n"+old+"junk\n"+fresh+strings.Repeat(old, 1002), "load log - --json"+at).prints(t, `{"stored":3,"rejected":1004}`)
+	mentions(t, r.err, "line 5: rejected", "expired", "line 6: rejected", "line 8: rejected", "line 1006: rejected", "3 later rows")
+}
+
+func TestPlaces(t *testing.T) {
+	const places = "id,lat,lon\nmoved,10,10\npole,-90,0\neast,0,-179.99\nfar,0,170\nmoved,0,179.995\n"
+	_, at := server(t)
+	tallybit(t, places, "load places - --json"+at).prints(t, `{"stored":4,"rejected":1}`).
+		says(t, done, `line 3: rejected: item "pole"`, `line 6: the id "moved" is repeated`)
+	for _, from := range []string{" -", at} {
+		found := decode[[]report.Place](t, tallybit(t, places, "nearby --at=0,180 --radius 5km --json"+from))
+		suite.Equal(t, fmt.Sprintf("%d %s %.3f %.0f %s", len(found), found[0].ID, found[0].Lon, found[0].Meters/10, found[1].ID), "2 moved 179.995 56 east")
+		suite.Equal(t, len(decode[[]report.Place](t, tallybit(t, places, "nearby --at=0,180 --limit 3 --json"+from))), 3)
+		tallybit(t, places, "nearby --at=50,50 --radius 1mi --json"+from).prints(t, "[]")
+	}
+	tallybit(t, "id,lat,lon\nfar,1,1\nnew,2,2\n", "load places -"+at).says(t, done, "stored already under the same id: 1")
+}
+
+func numbers(from, to int) string {
+	var text strings.Builder
+	for i := from; i < to; i++ {
+		fmt.Fprintln(&text, i)
+	}
+	return text.String()
+}
+
+func TestBloom(t *testing.T) {
+	known, unknown := file(t, "known", numbers(0, 2000)+"7\n"), file(t, "unknown", numbers(2000, 12_000))
+	_, at := server(t)
+	tallybit(t, numbers(0, 2000), "load items - --json"+at).prints(t, `{"stored":2000,"rejected":0}`)
+	for _, from := range []string{" -", at} {
+		tallybit(t, numbers(0, 2000), "bloom --json --check "+known+from).prints(t, `{"checked":2001,"maybe":2001}`)
+		if n := decode[report.Lookups](t, tallybit(t, numbers(0, 2000), "bloom --json --check "+unknown+from)).Maybe; n < 20 || n > 150 {
+			t.Errorf("%d false positives in 10,000 at 1%%", n)
+		}
+	}
+	tallybit(t, "", "bloom --json --rate 1e-8", known, "--check", unknown).prints(t, `{"checked":10000,"maybe":0}`)
+	tallybit(t, "", "load items"+at, unknown).says(t, done, "past its capacity of 2000")
+}
+
+func TestInspect(t *testing.T) {
+	e, at := server(t)
+	tallybit(t, "", "inspect --json"+at).prints(t, "[]")
+	tallybit(t, logins, "load activity - --dense 1-9 --zone Asia/Tokyo --name a:{b}*"+at).says(t, done)
+	stored := len(e.Keys(t))
+	lease := suite.Must(suite.Must(lock.New(e.Client, "order", lock.Config{Lease: time.Hour}))(t).Lock(t.Context()))(t)
+	defer func() { suite.OK(t, lease.Unlock(t.Context())) }()
+
+	found := decode[[]report.Structure](t, tallybit(t, "", "inspect --json"+at))
+	suite.Equal(t, len(found), 2)
+	held, users := found[0], found[1]
+	suite.Equal(t, fmt.Sprintln(held.Kind, held.Name, len(held.Settings), held.Expiring > 0, held.LastExpiry.After(time.Now())), "lock all 0 true true\n")
+	suite.Equal(t, fmt.Sprintln(users.Kind, users.Name, users.Settings["zone"], users.Settings["id-max"], users.Expiring), "signin a:{b}* Asia/Tokyo 9 0\n")
+	suite.Equal(t, int(users.Keys), stored)
+	suite.Equal(t, len(decode[[]report.Structure](t, tallybit(t, "", "inspect --json --name a:{b}*"+at))), 1)
+}
+
+func TestUsersTextStaysText(t *testing.T) {
+	const id = "=1+1;@x\x1b[2J\u009b\u202e<script>"
+	page := filepath.Join(t.TempDir(), "page.html")
+	places := "id,lat,lon\n" + id + ",1,1\n" + id + ",1,1\n" + id + ",99,1\n"
+	for _, form := range []string{"", " --csv", " --json"} {
+		r := tallybit(t, places, "nearby - --at=1,1 --html "+page+form).says(t, done)
+		html := string(suite.Must(os.ReadFile(page))(t))
+		if strings.ContainsAny(r.out+r.err+html, "\x1b\u009b\u202e") || strings.Contains(html, "<script") {
+			t.Errorf("live text in %q", r.out+r.err+html)
+		}
+	}
+	mentions(t, tallybit(t, places, "nearby - --at=1,1 --csv").out, "\n'=1+1;'@x\\x1b[2J")
+	suite.Equal(t, decode[[]report.Place](t, tallybit(t, places, "nearby - --at=1,1 --json"))[0].ID, id)
+}
