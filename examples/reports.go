@@ -42,7 +42,7 @@ func (a *app) writeReport(ctx context.Context, job queue.Message) error {
 		if err != nil {
 			return err
 		}
-		text := fmt.Sprintf("Check-ins: %d. Longest streak: %d.", status.Total, status.Longest)
+		text := fmt.Sprintf("Check-ins: %d. Best streak: %d.", status.Total, status.Longest)
 		return a.reports.Feed(name).Push(ctx, rank.Item{ID: job.ID, Body: text})
 	})
 }

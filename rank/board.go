@@ -34,6 +34,7 @@ type Boards struct {
 
 	allTime *table
 	recent  [period.Monthly + 1]atomic.Pointer[table] // so that a call need not spell its keys
+	swept   [period.Monthly + 1]atomic.Int32          // the last day that sweep has seen expire
 }
 
 // table is a stored board.
@@ -157,11 +158,31 @@ func (b Board) table(ctx context.Context) (*table, error) {
 	return t, bs.keep.Check(t.span.Last)
 }
 
+// By default Redis frees an expired key on its main thread, which a large board
+// would hold up. So the TTL runs this much late, and sweep gets there first.
+const grace = time.Minute
+
 func (bs *Boards) ttl(t *table) int64 {
 	if t == bs.allTime {
 		return 0
 	}
-	return bs.keep.TTL(t.span.Last)
+	ttl := bs.keep.TTL(t.span.Last)
+	if ttl > 0 {
+		ttl += grace.Milliseconds()
+	}
+	return ttl
+}
+
+// sweep unlinks, once a day, the board of b's grain that expired at midnight.
+func (b Board) sweep(ctx context.Context) {
+	bs := b.boards
+	if b.when == always || bs.keep.Days() == 0 {
+		return
+	}
+	gone, swept := bs.keep.Oldest()-1, &bs.swept[b.grain]
+	if seen := swept.Load(); seen != int32(gone) && swept.CompareAndSwap(seen, int32(gone)) && b.grain.Of(gone).Last == gone {
+		_ = pairAt(bs.space, periodEntry(b.grain, gone)).drop(ctx, bs.client) // Its TTL is the fallback.
+	}
 }
 
 func (b Board) failed(verb string, err error) error { return failed(verb, b.boards.name, err) }

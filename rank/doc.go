@@ -16,6 +16,7 @@
 // Commands:
 //
 //	Set, Add, KeepBest, Load   one script for all concurrent calls: HMGET, ZCARD, ZADD, ZREM, HSET
+//	                           the first write of a day also UNLINKs the board that has just expired
 //	Board.Remove               a script: HMGET, ZCARD, ZREM, HDEL
 //	Top, Page                  ZREVRANGE, shared by concurrent calls for the same page
 //	Score                      one HMGET for all concurrent calls

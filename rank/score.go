@@ -81,6 +81,7 @@ func (b Board) change(ctx context.Context, k kind, member string, number int64) 
 	if err != nil {
 		return 0, err
 	}
+	b.sweep(ctx)
 	bs := b.boards
 	score, err := changes.Do(ctx, bs.client, t.sorted, writing{bs, t, k}, change{member, bs.sign * number})
 	return bs.sign * score, err

@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"math/rand/v2"
+	"runtime"
 
 	"github.com/redis/go-redis/v9"
 
@@ -14,6 +15,8 @@ func init() { register("sets/large", setsLarge) }
 // setsLarge has one huge set, one a tenth its size and one of 100. The recipe
 // keeps each in one key, all in one slot. The column to read is the longest command.
 func setsLarge(e *Env) {
+	// SLOWLOG counts wall time, so leave the server a core that the client cannot take in mid-command.
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(max(1, runtime.GOMAXPROCS(0)-1)))
 	n := e.Pick(10_000, 1_000_000, 10_000_000)
 	if e.On == "embedded" {
 		n = 10_000
@@ -94,11 +97,11 @@ func setsLarge(e *Env) {
 			return nil
 		}},
 		{Name: "SSCAN", Before: func() {}, Call: func(ctx context.Context, _ *rand.Rand) error {
-			scan := e.Redis.SScan(ctx, hugeKey, 0, "", 1000).Iterator()
-			for scan.Next(ctx) {
-				theirs++
+			for cursor, more := uint64(0), true; more; more = cursor != 0 {
+				members, next, err := e.Redis.SScan(ctx, hugeKey, cursor, "", 1000).Result()
+				cursor, theirs = must(next, err), theirs+len(members)
 			}
-			return scan.Err()
+			return nil
 		}},
 	}})
 	agree("members", ours, theirs)

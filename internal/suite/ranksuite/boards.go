@@ -190,7 +190,7 @@ func expireIn(t *testing.T, e *suite.Env, board string, want time.Duration) {
 	t.Helper()
 	for _, part := range []string{"z", "h"} {
 		key := e.Prefix + ":{rank:b:=" + board + "}:" + part
-		if ttl := suite.Must(e.Admin.PTTL(t.Context(), key).Result())(t); ttl == -2 || ttl > want || ttl < want-time.Hour {
+		if ttl := suite.Must(e.Admin.PTTL(t.Context(), key).Result())(t); ttl == -2 || ttl > want+time.Minute || ttl < want-time.Hour {
 			t.Fatalf("%s has %v left, want %v", key, ttl, want)
 		}
 	}
@@ -220,6 +220,11 @@ func periods(t *testing.T, e *suite.Env) {
 	suite.Is(t, bs.On(period.Daily, today).Set(ctx, "late", 1), redisx.ErrExpired)
 	suite.Is(t, errOf(bs.On(period.Daily, today).Top(ctx, 1)), redisx.ErrExpired)
 	ranks(t, bs.On(period.Weekly, today-2), "1")
+
+	// The server's clock has not moved, so only a write can have freed the expired board.
+	suite.OK(t, errors.Join(daily.Set(ctx, "a", 1), weekly.Set(ctx, "a", 1)))
+	suite.Equal(t, e.Admin.Exists(ctx, e.Prefix+":{rank:b:=day.2025-01-15}:z", e.Prefix+":{rank:b:=day.2025-01-15}:h").Val(), 0)
+	ranks(t, weekly, "1", "a")
 }
 
 func changeKeepDays(t *testing.T, e *suite.Env) {
