@@ -39,20 +39,15 @@ const rankRecipeStamp = 13 // digits
 
 // rankWrites compares a write with a script, called plainly and auto-pipelined.
 func rankWrites(e *Env, op, size string, ours func(context.Context, *rand.Rand) error, cmd func(*rand.Rand) []string) {
-	cmds := func(r *rand.Rand) [][]string { return [][]string{cmd(r)} }
-	e.CompareCalls(Row{Op: op, Size: size, Sides: append([]Side{
-		{Name: "Tallybit", Call: ours},
-		{Name: "recipe", Call: func(ctx context.Context, r *rand.Rand) error { return e.Redis.Do(ctx, boxed(cmd(r))...).Err() }},
-	}, e.AutoPipelined(cmds)...)})
+	plain := Side{Name: "recipe", Call: func(ctx context.Context, r *rand.Rand) error { return e.Redis.Do(ctx, boxed(cmd(r))...).Err() }}
+	setsBeside(e, op, size, ours, plain, func(r *rand.Rand) [][]string { return [][]string{cmd(r)} })
 }
 
 // rankReads compares a read with the plain commands on a sorted set that has no tie rule.
 func rankReads[T any](e *Env, op, size string, ours func(context.Context, *rand.Rand) (T, error), cmds func(*rand.Rand) [][]string) {
 	plain := e.Recipe(cmds)
 	plain.Name = "plain command"
-	e.CompareCalls(Row{Op: op, Size: size, Sides: append([]Side{
-		{Name: "Tallybit", Call: func(ctx context.Context, r *rand.Rand) error { _, err := ours(ctx, r); return err }}, plain,
-	}, e.AutoPipelined(cmds)...)})
+	setsBeside(e, op, size, func(ctx context.Context, r *rand.Rand) error { _, err := ours(ctx, r); return err }, plain, cmds)
 }
 
 func rankBoard(e *Env) {

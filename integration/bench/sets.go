@@ -4,6 +4,7 @@ import (
 	"context"
 	"iter"
 	"math/rand/v2"
+	"regexp"
 	"slices"
 	"strconv"
 	"time"
@@ -43,7 +44,29 @@ func setsDrain(members iter.Seq2[string, error]) error {
 
 // setsCalls compares single calls with the recipe, plain and auto-pipelined.
 func setsCalls(e *Env, op, size string, ours func(context.Context, *rand.Rand) error, cmds func(*rand.Rand) [][]string) {
-	e.CompareCalls(Row{Op: op, Size: size, Sides: append([]Side{{Name: "Tallybit", Call: ours}, e.Recipe(cmds)}, e.AutoPipelined(cmds)...)})
+	setsBeside(e, op, size, ours, e.Recipe(cmds), cmds)
+}
+
+// setsBeside compares a lone caller with plain, and concurrent ones also with
+// the auto-pipelining client that wins a short trial.
+func setsBeside(e *Env, op, size string, ours func(context.Context, *rand.Rand) error, plain Side, cmds func(*rand.Rand) [][]string) {
+	if !must(regexp.MatchString(*onlyFlag, op)) {
+		return
+	}
+	row := Row{Op: op, Size: size, Sides: []Side{{Name: "Tallybit", Call: ours}, plain}}
+	e.Compare(row)
+	row.Callers = concurrent
+	var (
+		best Side
+		rate float64
+	)
+	for _, side := range e.AutoPipelined(cmds) {
+		if r := e.round(row, side, e.Rand.Uint64(), *sliceFlag/3); r.perSecond > rate {
+			best, rate = side, r.perSecond
+		}
+	}
+	row.Sides = append(row.Sides, best)
+	e.Compare(row)
 }
 
 // setsOnce compares in a single round, for rows that take seconds or use up their input.
