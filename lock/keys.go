@@ -14,7 +14,15 @@ const shards = 16
 // spaces holds the shards of each prefix, since finding a shard's tag costs more than a lock.
 var spaces sync.Map
 
-type keys struct{ fence, holders, readers, writers, places string }
+type shard struct {
+	slot          redisx.Slot
+	fence, absent string
+}
+
+type keys struct {
+	*shard
+	holders, readers, writers, places string
+}
 
 func keysOf(c *redisx.Client, name string) (keys, error) {
 	space, err := c.Space("lock", "all")
@@ -24,13 +32,14 @@ func keysOf(c *redisx.Client, name string) (keys, error) {
 	root := space.Root()
 	known, ok := spaces.Load(root)
 	if !ok {
-		var slots [shards]redisx.Slot
-		for i := range slots {
-			slots[i] = space.Shard(i)
+		var all [shards]shard
+		for i := range all {
+			slot := space.Shard(i)
+			all[i] = shard{slot, slot.Key("fence"), slot.Absent()}
 		}
-		known, _ = spaces.LoadOrStore(root, &slots)
+		known, _ = spaces.LoadOrStore(root, &all)
 	}
-	slot := known.(*[shards]redisx.Slot)[crc32.ChecksumIEEE([]byte(name))%shards] //nolint:forcetypeassert // The map holds nothing else.
-	own := slot.Sub(name)
-	return keys{slot.Key("fence"), own.Key("holders"), own.Key("readers"), own.Key("writers"), own.Key("places")}, nil
+	s := &known.(*[shards]shard)[crc32.ChecksumIEEE([]byte(name))%shards] //nolint:forcetypeassert // The map holds nothing else.
+	own := s.slot.Sub(name)
+	return keys{s, own.Key("holders"), own.Key("readers"), own.Key("writers"), own.Key("places")}, nil
 }

@@ -65,7 +65,7 @@ type reply struct{ status, a, b int64 }
 
 type batch struct {
 	script *redisx.Script
-	fence  string
+	shard  *shard
 }
 
 var merger = redisx.Merger[batch, request, reply]{Writes: true, Max: 64}
@@ -74,7 +74,7 @@ func init() { merger.Plan = plan } // plan leads back to merger, which an initia
 
 func (t *ticket) send(ctx context.Context, script *redisx.Script, term time.Duration, number int64) (reply, error) {
 	for {
-		r, err := merger.Do(ctx, t.m.client, t.m.keys.fence, batch{script, t.m.keys.fence}, request{t, term, number})
+		r, err := merger.Do(ctx, t.m.client, t.m.keys.fence, batch{script, t.m.keys.shard}, request{t, term, number})
 		if err != nil || r.status != again {
 			return r, err
 		}
@@ -82,13 +82,13 @@ func (t *ticket) send(ctx context.Context, script *redisx.Script, term time.Dura
 }
 
 func plan(b *redisx.Batch, group batch, calls []*redisx.Call[request, reply]) func() error {
-	keys, args := append(make([]string, 0, 1+4*len(calls)), group.fence), make([]any, 0, 4*len(calls))
+	keys, args := append(make([]string, 0, 2+4*len(calls)), group.shard.fence), make([]any, 0, 4*len(calls))
 	for _, call := range calls {
 		in, k := call.In, &call.In.m.keys
 		keys = append(keys, k.holders, k.readers, k.writers, k.places)
 		args = append(args, in.id, in.m.owner, in.term.Milliseconds(), in.number)
 	}
-	cmd := b.Run(group.script, keys, args...)
+	cmd := b.Run(group.script, append(keys, group.shard.absent), args...)
 	return func() error {
 		values, err := cmd.Slice()
 		if err != nil || len(values) != 3*len(calls) {

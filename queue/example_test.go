@@ -24,10 +24,11 @@ func Example() {
 	c, stop := embedded.MustClient(redisx.Config{})
 	defer stop()
 	send := func(_ context.Context, body []byte) error {
-		if fmt.Println(string(body)); string(body) == "reminder" {
+		if string(body) == "reminder" {
 			cancel()
 		}
-		return nil
+		_, err := fmt.Println(string(body))
+		return err
 	}
 
 	q, err := queue.Open(ctx, c, "mail", queue.Config{Concurrency: 1})

@@ -79,7 +79,7 @@ func planExchange(b *redisx.Batch, m member, calls []*redisx.Call[offer, answer]
 	}
 	q, s := m.q, takeSender()
 	head := []any{q.layout.ID(), s.serial, m.group, q.cfg.Consumer, q.cfg.Lease.Milliseconds(), q.cfg.MaxTries, want, m.flags(create), len(acks)}
-	keys := append(slices.Clip(q.keys), q.receiptKey(s), q.dueKey(m.group), q.deadKey(m.group))
+	keys := q.keysWith(q.receiptKey(s), q.dueKey(m.group), q.deadKey(m.group))
 	cmd := b.Run(exchangeScript, keys, slices.Concat(head, acks, others)...)
 	return func() error {
 		s.answered()

@@ -1,10 +1,19 @@
 package queue
 
-import "github.com/tallybit/tallybit/redisx"
+import (
+	"slices"
+
+	"github.com/tallybit/tallybit/redisx"
+)
 
 // queueKeys returns the first keys of every script, in the order of common.lua.
 func queueKeys(root redisx.Slot) []string {
 	return []string{root.Key("layout"), root.Key("state"), root.Key("stream"), root.Key("delayed")}
+}
+
+// keysWith returns all the keys of a script that has these of its own.
+func (q *Queue) keysWith(own ...string) []string {
+	return slices.Concat(q.keys, own, []string{q.root.Absent()})
 }
 
 func (q *Queue) stateKey() string            { return q.keys[1] }

@@ -5,7 +5,6 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
-	"slices"
 	"strconv"
 	"sync/atomic"
 	"time"
@@ -123,7 +122,7 @@ func (q *Queue) planPush(b *redisx.Batch, calls []*push, total load) (finish fun
 	for _, call := range calls {
 		args = append(append(args, call.In.due, call.In.messages), call.In.args...)
 	}
-	cmd := b.Run(pushScript, append(slices.Clip(q.keys), q.receiptKey(s)), args...)
+	cmd := b.Run(pushScript, q.keysWith(q.receiptKey(s)), args...)
 	return func() {
 		s.answered()
 		r, err := replyOf(cmd)

@@ -4,7 +4,6 @@ import (
 	"context"
 	"crypto/rand"
 	_ "embed"
-	"slices"
 	"sync"
 
 	"github.com/redis/go-redis/v9"
@@ -76,7 +75,7 @@ func replyOf(cmd *redis.Cmd) (reply, error) {
 
 // run sends a script with the queue's own keys and layout id before the given ones.
 func (q *Queue) run(ctx context.Context, s *redisx.Script, keys []string, args ...any) (reply, error) {
-	return replyOf(q.client.Run(ctx, s, slices.Concat(q.keys, keys), append([]any{q.layout.ID()}, args...)...))
+	return replyOf(q.client.Run(ctx, s, q.keysWith(keys...), append([]any{q.layout.ID()}, args...)...))
 }
 
 // sender numbers scripts, so that Redis knows a repeated one by a single

@@ -148,7 +148,7 @@ func benchQueuePush(e *Env) {
 // benchQueueConsume times messages from the first push to the last
 // acknowledgement, with as many producers as handlers.
 func benchQueueConsume(e *Env) {
-	for _, concurrency := range []int{1, 10, concurrent} {
+	for _, concurrency := range []int{1, 4, 10, concurrent} {
 		n := queueScale(e, e.Pick(50, 500, 5000)*min(concurrency, 10))
 		row := Row{Op: fmt.Sprintf("push to ack, concurrency %d", concurrency), Size: short(float64(n)) + " messages", Items: n}
 		var stops []func()

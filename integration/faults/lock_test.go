@@ -4,11 +4,15 @@ import (
 	"context"
 	"errors"
 	"math/rand/v2"
+	"slices"
 	"strconv"
 	"sync"
 	"testing"
 	"time"
 
+	"github.com/redis/go-redis/v9"
+
+	"github.com/tallybit/tallybit/integration/servers"
 	"github.com/tallybit/tallybit/internal/suite"
 	"github.com/tallybit/tallybit/lock"
 	"github.com/tallybit/tallybit/redisx"
@@ -101,4 +105,26 @@ func lockFailure(err error, tried bool) error {
 		return nil
 	}
 	return err
+}
+
+// With all of a lock's keys present, Redis would start a renewal in a migrating
+// slot, and stop it between deleting the hold and writing it again.
+func TestLockIsWholeInAMigratingSlot(t *testing.T) {
+	ctx := t.Context()
+	nodes := servers.Use(servers.Redis7.Cluster(ctx, false))(t)
+	c := connect(t, &redis.UniversalOptions{Addrs: nodes.Addrs()}, redisx.Config{})
+	m := suite.Must(lock.New(c, "order:17", lock.Config{Lease: time.Hour, Fixed: true}))(t)
+	lease := suite.Must(m.Lock(ctx))(t)
+	const keys = "tb:{lock:all:1.32}:order%3A17:"
+	for _, part := range []string{"readers", "writers", "places"} {
+		suite.OK(t, c.Redis().ZAdd(ctx, keys+part, redis.Z{Member: "wDEAD"}).Err())
+	}
+	i := slices.IndexFunc(nodes, func(n *servers.Node) bool { return n.Admin.Exists(ctx, keys+"holders").Val() == 1 })
+	from, to, slot := nodes[i].Admin, nodes[(i+1)%len(nodes)].Admin, nodes[i].Admin.ClusterKeySlot(ctx, keys).Val()
+	suite.OK(t, from.Do(ctx, "cluster", "setslot", slot, "migrating", to.ClusterMyID(ctx).Val()).Err())
+	brief, cancel := context.WithTimeout(ctx, 200*time.Millisecond)
+	defer cancel()
+	suite.Is(t, lease.Extend(brief, 2*time.Hour), context.DeadlineExceeded)
+	suite.OK(t, from.Do(ctx, "cluster", "setslot", slot, "stable").Err())
+	suite.OK(t, lease.Unlock(ctx))
 }
