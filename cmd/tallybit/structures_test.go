@@ -35,6 +35,14 @@ func TestVisitors(t *testing.T) {
 	}
 }
 
+func TestAReportOverWholeMonthsCachesNothing(t *testing.T) {
+	e, at := server(t)
+	tallybit(t, accessLog+hit(1, "2025-05-05", "/a"), "load log -"+at).says(t, done)
+	keys := e.Keys(t)
+	suite.Equal(t, decode[report.Visits](t, tallybit(t, "", "uv --by month --json"+at)), report.Visits{Visitors: 3, Views: 6})
+	suite.Equal(t, e.Keys(t), keys)
+}
+
 func TestNoViewIsLoadedTwice(t *testing.T) {
 	_, at := server(t)
 	load := func(views int64, logs ...string) {

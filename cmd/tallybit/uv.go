@@ -60,7 +60,7 @@ func (s *session) traffic(ctx context.Context, pages []string, top int) (r repor
 	if err := s.prepare(ctx, "uv", s.readLogs); err != nil {
 		return r, err
 	}
-	site, err := uv.Open(ctx, s.client, s.name, uv.Config{Zone: s.file.Zone})
+	site, err := uv.Open(ctx, s.client, s.name, uv.Config{Zone: s.file.Zone, NoRollups: true})
 	if err != nil {
 		return r, err
 	}

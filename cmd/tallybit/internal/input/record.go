@@ -47,7 +47,7 @@ func (rec *record) add(prefix, object string, depth int) {
 			}
 		case name == "properties":
 			properties = value
-		case depth > 0:
+		case depth > 0 && len(name) <= 100: // Each member would get a copy of the name.
 			rec.add(name+".", value, depth-1)
 		}
 	})

@@ -27,7 +27,7 @@ type path struct{ Class, D string }
 type tick struct {
 	Left, Top float64
 	Label     string
-	// Minor ticks are left out on a phone.
+	// Minor ticks are left out of a narrow plot.
 	Minor bool
 }
 

@@ -41,7 +41,7 @@ const shades = 8
 // shadeCodes set both colours, so that they read on a light and on a dark terminal.
 var shadeCodes = [shades + 1]string{
 	"", "38;5;16;48;5;195", "38;5;16;48;5;153", "38;5;16;48;5;117", "38;5;16;48;5;75",
-	"38;5;16;48;5;33", "38;5;231;48;5;26", "38;5;231;48;5;25", "38;5;231;48;5;18",
+	"38;5;16;48;5;33", "38;5;231;48;5;26", "38;5;231;48;5;20", "38;5;231;48;5;18",
 }
 
 func (s Style) paint(code, text string) string {
