@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"math"
 	"math/rand/v2"
 	"strconv"
@@ -132,6 +133,9 @@ func nearbyLoad(e *Env) {
 			row.Sides = append(row.Sides, Side{Name: "Tile38", Before: func() { t.drop(e.Ctx) }, Call: func(ctx context.Context, _ *rand.Rand) error { return t.load(ctx, m.items) }})
 		}
 		e.Compare(row)
+		row.Sides[0].Before()
+		check(errors.Join(row.Sides[0].Call(e.Ctx, nil), row.Sides[1].Call(e.Ctx, nil)))
+		agree("the count", must(m.index.Count(e.Ctx)), must(e.Redis.ZCard(e.Ctx, nearbyGeoKey).Result()))
 	}
 }
 

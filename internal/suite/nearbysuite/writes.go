@@ -106,15 +106,16 @@ func tooLateOrTooEarly(t *testing.T, e env) {
 }
 
 func loadKeepsOrder(t *testing.T, e env) {
-	x, items := e.open(t, nearby.Config{}), make([]nearby.Item, 900)
-	for i := range items {
-		items[i] = nearby.Item{ID: strconv.Itoa(i % 3), Point: []nearby.Point{yonder, there, here}[i/3%3]}
+	x, items := e.open(t, nearby.Config{}), town(e.size(900, 36_000), 10_000) // On a real server, more than one round trip.
+	others := len(items) - 900
+	for i := range 900 {
+		items[i*(len(items)/900)] = nearby.Item{ID: "car" + strconv.Itoa(i%3), Point: []nearby.Point{yonder, there, here}[i/3%3]}
 	}
 	load(t, x, items...)
 	for id := range 3 {
-		onlyAt(t, x, strconv.Itoa(id), here)
+		onlyAt(t, x, "car"+strconv.Itoa(id), here)
 	}
-	suite.Equal(t, count(t, x), 3)
+	suite.Equal(t, count(t, x), others+3)
 }
 
 func loadStops(t *testing.T, e env) {
