@@ -68,7 +68,11 @@ func setsLarge(e *Env) {
 			e.Compare(row)
 		}
 		agree(op, ours, theirs)
-		check(e.Setup.Del(e.Ctx, scratch).Err()) // UNLINK's thread would take a core from the next row.
+		// Left to the background, freeing the peer's result would be billed to the next row's commands.
+		check(e.Setup.Del(e.Ctx, scratch).Err())
+		for _, node := range e.site.nodes {
+			check(node.Admin.Do(e.Ctx, "memory", "purge").Err())
+		}
 	}
 	count("And with a set of 100", 0, sets.And(huge, few), "SINTERCARD", func(ctx context.Context) (int64, error) {
 		return e.Redis.SInterCard(ctx, 0, hugeKey, fewKey).Result()
