@@ -92,9 +92,7 @@ func (p *plan) count(ctx context.Context, roots []node, first, end int) ([]int64
 		}
 		p.reply = nil
 	}
-	var b redisx.Batch
-	p.guard(&b)
-	if err := p.client.Do(ctx, &b); err != nil || !p.current() {
+	if err := p.confirm(ctx); err != nil || !p.current() {
 		return make([]int64, len(roots)), err
 	}
 	pairs := make([]pair, len(roots))
@@ -226,19 +224,26 @@ func (p *plan) total(sums [workers][]int64, n int, err error) ([]int64, error) {
 
 // table counts the pairs that build returns, which share many bitmaps.
 func (t *topic) table(ctx context.Context, build func(*plan) []pair) ([]int64, error) {
-	p, err := t.report(ctx)
-	if err != nil {
-		return nil, err
+	if t.err != nil {
+		return nil, t.err
 	}
-	p.fail(t.err)
-	pairs := build(p)
-	if err := p.valid(); err != nil {
+	var pairs []pair
+	p, err := t.confirmedPlan(ctx, func(p *plan) { pairs = build(p) })
+	if err != nil {
 		return nil, err
 	}
 	return p.countInGo(ctx, pairs, 0, t.shards.Count)
 }
 
-// report starts a plan on listings that have just been read.
-func (s *store) report(ctx context.Context) (*plan, error) {
-	return newPlan(&view{store: s}), s.layout.Check(ctx)
+// confirmedPlan builds a plan and checks its listings, ahead of a long read.
+func (s *store) confirmedPlan(ctx context.Context, build func(*plan)) (p *plan, err error) {
+	err = s.fresh(ctx, func(v *view) error {
+		p = newPlan(v)
+		build(p)
+		if err := p.valid(); err != nil {
+			return err
+		}
+		return v.confirm(ctx)
+	})
+	return p, err
 }

@@ -3,6 +3,7 @@ package signin
 import (
 	"context"
 	"slices"
+	"strings"
 
 	"github.com/tallybit/tallybit/period"
 	"github.com/tallybit/tallybit/redisx"
@@ -28,7 +29,7 @@ func (p *Population[ID]) Export(ctx context.Context, id ID) (_ UserData, err err
 	if err != nil {
 		return UserData{}, err
 	}
-	topics, err := p.topics(ctx)
+	histories, err := p.histories(ctx)
 	if err != nil {
 		return UserData{}, err
 	}
@@ -36,61 +37,59 @@ func (p *Population[ID]) Export(ctx context.Context, id ID) (_ UserData, err err
 		Days: map[string][]period.Day{}, Months: map[string][]period.Day{},
 		Calendars: map[string][]CalendarDay{}, Counters: map[string]int64{},
 	}
-	for _, t := range topics {
-		if err := t.export(ctx, place, &data); err != nil {
+	for _, h := range histories {
+		if err := h.export(ctx, place, &data); err != nil {
 			return UserData{}, err
 		}
 	}
 	return data, nil
 }
 
-func (t *topic) export(ctx context.Context, p redisx.Place, data *UserData) error {
-	history := t.listed().span
-	if t.kind == programKind {
-		calendars, err := t.calendars(ctx, history, p)
+func (h history) export(ctx context.Context, p redisx.Place, data *UserData) error {
+	if h.kind == programKind {
+		calendars, err := h.calendars(ctx, h.span, p)
 		if err != nil {
 			return err
 		}
 		if days := slices.DeleteFunc(calendars[0], func(d CalendarDay) bool { return d.State == Missed }); len(days) > 0 {
-			data.Calendars[t.name] = days
+			data.Calendars[h.name] = days
 		}
 		return nil
 	}
-	w, suffixes, days := t.strings()
-	values, err := t.peek(ctx, nil, w, suffixes, p)
+	w, suffixes, days := h.suffixes()
+	values, err := h.peek(ctx, nil, w, suffixes, p)
 	for i, value := range values {
 		switch {
 		case value == 0:
-		case t.kind == segmentKind:
-			data.Segments = append(data.Segments, t.name)
-		case t.kind == counterKind:
-			data.Counters[t.name] = int64(value)
+		case h.kind == segmentKind:
+			data.Segments = append(data.Segments, h.name)
+		case h.kind == counterKind:
+			data.Counters[h.name] = int64(value)
 		case i >= len(days):
-			data.Months[t.name] = append(data.Months[t.name], (monthOf(history.First) + month(i-len(days))).first())
-		case t.checkKept(days[i]) == nil:
-			data.Days[t.name] = append(data.Days[t.name], days[i])
+			data.Months[h.name] = append(data.Months[h.name], (monthOf(h.span.First) + month(i-len(days))).first())
+		case h.checkKept(days[i]) == nil:
+			data.Days[h.name] = append(data.Days[h.name], days[i])
 		}
 	}
 	return err
 }
 
-// strings returns the suffixes of all strings that the topic may have. An
+// suffixes names all strings that the topic may have. An
 // event's are those of the days returned, and then those of its months.
-func (t *topic) strings() (w width, suffixes []string, days []period.Day) {
-	history := t.listed().span
-	switch t.kind {
+func (h history) suffixes() (w width, suffixes []string, days []period.Day) {
+	switch h.kind {
 	case segmentKind:
-		return oneBit, []string{t.segmentSuffix()}, nil
+		return oneBit, []string{h.segmentSuffix()}, nil
 	case counterKind:
-		return oneWord, []string{t.counterSuffix()}, nil
+		return oneWord, []string{h.counterSuffix()}, nil
 	case programKind:
-		return oneWord, t.pageSuffixes(months(history)), nil
+		return oneWord, h.pageSuffixes(months(h.span)), nil
 	}
-	for day := range history.Days() {
-		suffixes, days = append(suffixes, t.daySuffix(day)), append(days, day)
+	for day := range h.span.Days() {
+		suffixes, days = append(suffixes, h.daySuffix(day)), append(days, day)
 	}
-	for _, m := range months(history) {
-		suffixes = append(suffixes, t.monthSuffix(m))
+	for _, m := range months(h.span) {
+		suffixes = append(suffixes, h.monthSuffix(m))
 	}
 	return oneBit, suffixes, days
 }
@@ -104,12 +103,12 @@ func (p *Population[ID]) Erase(ctx context.Context, id ID) (err error) {
 	if err != nil {
 		return err
 	}
-	topics, err := p.topics(ctx)
+	histories, err := p.histories(ctx)
 	if err != nil {
 		return err
 	}
-	for _, t := range topics {
-		w, suffixes, _ := t.strings()
+	for _, h := range histories {
+		w, suffixes, _ := h.suffixes()
 		if err := p.erase(ctx, place, w, suffixes); err != nil {
 			return err
 		}
@@ -138,34 +137,10 @@ func (s *store) erase(ctx context.Context, p redisx.Place, w width, suffixes []s
 // is interrupted, run it again at once.
 func (p *Population[ID]) SetKeepDays(ctx context.Context, days int) (err error) {
 	defer explain(&err, "set keep-days of", p.name)
-	if err := p.keep.SetDays(ctx, days); err != nil {
-		return err
-	}
-	topics, err := p.topics(ctx)
-	if err != nil {
-		return err
-	}
-	for _, t := range topics {
-		if t.kind != eventKind {
-			continue
-		}
-		_, suffixes, stored := t.strings()
-		err := inParallel(ctx, p.shards.Count, func(ctx context.Context, _, shard int) error {
-			var b redisx.Batch
-			for i, day := range stored {
-				if key := p.key(shard, suffixes[i]); p.checkKept(day) != nil {
-					b.Write("unlink", key)
-				} else {
-					b.Expire(key, p.ttl(day))
-				}
-			}
-			return p.client.Bulk(ctx, &b)
-		})
-		if err != nil {
-			return err
-		}
-	}
-	return nil
+	return p.keep.Retime(ctx, days, func(key string) (period.Day, bool) {
+		day, err := period.ParseDay(key[strings.LastIndexByte(key, ':')+1:]) // Only a day's key ends in a date.
+		return day.Month().Last, err == nil
+	})
 }
 
 // Drop deletes the whole population. Stop its writers first.

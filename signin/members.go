@@ -144,11 +144,11 @@ func (p *Population[ID]) CountRange(ctx context.Context, set Set, low, high ID) 
 
 // members passes the members of set from a place on to visit, some at a time.
 func (p *Population[ID]) members(ctx context.Context, set Set, from redisx.Place, visit func(ids []ID, shard int, offsets []int) error) error {
-	q, err := p.report(ctx)
+	var root node
+	q, err := p.confirmedPlan(ctx, func(q *plan) { root = q.add(set) })
 	if err != nil {
 		return err
 	}
-	root := q.add(set)
 	s := q.newScanner(q.needed(root))
 	var offsets []int
 	for shard := from.Shard; shard < p.shards.Count && err == nil; shard, from.Offset = shard+1, 0 {

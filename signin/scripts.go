@@ -69,16 +69,18 @@ func (s *store) addScript(b *redisx.Batch, script *redisx.Script, calls ...userC
 // answer returns the numbers that a script gave for its i-th call. There are
 // none for a mapped id that has no offset.
 func (s *store) answer(cmd *redis.Cmd, i int, c userCall) ([]int64, error) {
-	if replies, _ := cmd.Val().([]any); i < len(replies) {
-		if status, ok := replies[i].(int64); !ok {
-			return redis.NewCmdResult(replies[i], nil).Int64Slice()
-		} else if status < 0 {
-			return nil, s.shards.Verdict(c.Shard, status, c.begun)
-		} else {
-			return []int64{status}, nil
-		}
+	replies, _ := cmd.Val().([]any)
+	if i >= len(replies) {
+		return nil, fmt.Errorf("unexpected reply %.80v", cmd.Val())
 	}
-	return nil, fmt.Errorf("unexpected reply %.80v", cmd.Val())
+	n, single := replies[i].(int64)
+	switch {
+	case !single:
+		return redis.NewCmdResult(replies[i], nil).Int64Slice()
+	case n < 0:
+		return nil, s.shards.Verdict(c.Shard, n, c.begun)
+	}
+	return []int64{n}, nil
 }
 
 // scriptGroup is the calls that may share a run of a script.

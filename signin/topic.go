@@ -1,12 +1,15 @@
 package signin
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"net/url"
 	"slices"
 	"strings"
 	"sync/atomic"
+
+	"github.com/redis/go-redis/v9"
 
 	"github.com/tallybit/tallybit/period"
 	"github.com/tallybit/tallybit/redisx"
@@ -61,20 +64,26 @@ func (s *store) topic(kind, name string) *topic {
 	return t
 }
 
-// topics returns all that are listed, as of now.
-func (s *store) topics(ctx context.Context) ([]*topic, error) {
+// history is a topic with its listing at one moment.
+type history struct {
+	*topic
+	span period.Span
+}
+
+// histories returns all topics that are listed now.
+func (s *store) histories(ctx context.Context) ([]history, error) {
 	fields, err := s.space.Stored(ctx)
-	if checkErr := s.layout.Check(ctx); checkErr != nil {
-		return nil, checkErr
+	if fields["id"] != s.layout.ID() {
+		return nil, cmp.Or(s.layout.Check(ctx), err)
 	}
-	var topics []*topic
+	var all []history
 	for _, field := range slices.Sorted(maps.Keys(fields)) {
 		kind, escaped, ok := strings.Cut(field, ":")
 		if name, err := url.PathUnescape(escaped); ok && kind != "" && err == nil {
-			topics = append(topics, s.topic(kind, name))
+			all = append(all, history{s.topic(kind, name), parseListing(fields[field])})
 		}
 	}
-	return topics, err
+	return all, nil
 }
 
 // listed returns the topic's months, as of the last look at the layout.
@@ -161,7 +170,7 @@ type view struct {
 	*store
 	fields []string
 	texts  []string
-	reply  interface{ Val() any }
+	reply  *redis.Cmd
 }
 
 // fresh runs read until the listings that it used are those in Redis.
@@ -203,6 +212,14 @@ func (v *view) guard(b *redisx.Batch) {
 		args = append(args, field)
 	}
 	v.reply = b.Read(args...)
+}
+
+// confirm takes the second look by itself.
+func (v *view) confirm(ctx context.Context) error {
+	var b redisx.Batch
+	v.rely("id", v.layout.ID())
+	v.guard(&b)
+	return v.client.Do(ctx, &b)
 }
 
 func (v *view) current() bool {

@@ -1,0 +1,52 @@
+package signinsuite
+
+import (
+	"testing"
+
+	"github.com/tallybit/tallybit/internal/suite"
+	"github.com/tallybit/tallybit/redisx"
+	"github.com/tallybit/tallybit/signin"
+)
+
+// storedFormat pins the keys and bytes of format version 1.
+func storedFormat(t *testing.T, e *suite.Env) {
+	e.SetNow(noon(day("2025-01-10")))
+	p := open(t, e, redisx.Dense[int64](100, 100_000_000), signin.Config{})
+	const id = 100 + 4_194_176 + 1 // Shard 1, offset 1.
+	suite.Must(p.Program("daily", rules).CheckIn(t.Context(), id, signin.Visit{RequestID: "r"}))(t)
+	suite.Must(p.Program("daily", rules).MakeUp(t.Context(), id, day("2025-01-03")))(t)
+	suite.Must(p.Counter("points").Add(t.Context(), id+32_764, 258))(t)
+	suite.OK(t, p.Segment("i os").Add(t.Context(), id+8))
+	suite.Equal(t, dump(t, e), map[string]string{
+		"PIN1": "",
+	})
+
+	e.Flush(t)
+	mapped := open(t, e, redisx.Mapped[string](40_000), signin.Config{})
+	mark(t, mapped.Event("login"), day("2025-01-10"), "ann", "123e4567-e89b-12d3-a456-426614174abc", "", "42")
+	suite.Equal(t, dump(t, e), map[string]string{
+		"PIN2": "",
+	})
+}
+
+func golden(t *testing.T, e *suite.Env) {
+	kinds := map[string]redisx.IDs[int64]{"dense": redisx.Dense[int64](0, 200_000), "mapped": redisx.Mapped[int64](50_000)}
+	ids := []int64{7, 40_000, 131_000}
+	each := func(do func(p users)) func() {
+		return func() {
+			for name, kind := range kinds {
+				do(suite.Must(signin.Open(t.Context(), e.Client, name, kind, signin.Config{}))(t))
+			}
+		}
+	}
+	e.Golden(t, "signin", each(func(p users) {
+		for _, id := range ids {
+			fill(t, e, p, id)
+		}
+	}), each(func(p users) {
+		for _, id := range ids {
+			suite.Equal(t, suite.Must(p.Export(t.Context(), id))(t), filled())
+		}
+		suite.Equal(t, members(t, p, p.Event("a:b").First(day("2023-02-28").Span())), ids)
+	}))
+}

@@ -1,0 +1,117 @@
+// Package signinsuite is the behaviour suite of signin, and of the ids in redisx.
+package signinsuite
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+	_ "time/tzdata" // The cases name zones.
+
+	"github.com/tallybit/tallybit/internal/suite"
+	"github.com/tallybit/tallybit/period"
+	"github.com/tallybit/tallybit/redisx"
+	"github.com/tallybit/tallybit/signin"
+)
+
+// Run runs the suite on s.
+func Run(t *testing.T, s suite.Server) {
+	t.Helper()
+	s.Run(t,
+		workedExamples, isoWeeks, monthEnds, largeIDs, textIDs, cdnow,
+		denseModel, mappedModel, wideShards, programModel,
+		zonesAndDayStart, streaks, firstOnce, requestIDs, zoneSwitch, makeUps, counters,
+		expiry, changeKeepDays, exportAndErase, drops, imports, loadRejections, loadSpills, memory,
+		badInput, layouts, hostileNames, wrongType, loneCalls, otherProcess,
+		lostReplies, lostLayout, lostIDMap, takenBackOffsets, ttlAgain, killedLoad, cancelledQueries,
+		storedFormat, golden,
+	)
+}
+
+type (
+	users  = *signin.Population[int64]
+	record = signin.Record[int64]
+)
+
+func day(text string) period.Day {
+	d, err := period.ParseDay(text)
+	if err != nil {
+		panic(err)
+	}
+	return d
+}
+
+func span(first, last string) period.Span { return period.Span{First: day(first), Last: day(last)} }
+
+func noon(d period.Day) time.Time { return d.Start(nil).Add(12 * time.Hour) }
+
+func open[ID redisx.AnyID](t *testing.T, e *suite.Env, ids redisx.IDs[ID], cfg signin.Config) *signin.Population[ID] {
+	t.Helper()
+	return suite.Must(signin.Open(t.Context(), e.Client, "users", ids, cfg))(t)
+}
+
+// bothKinds runs test on dense ids, which reach a second shard, and on mapped ones.
+func bothKinds(t *testing.T, e *suite.Env, test func(t *testing.T, e *suite.Env, ids redisx.IDs[int64])) {
+	t.Helper()
+	t.Run("dense", func(t *testing.T) { test(t, e.Env(t), redisx.Dense[int64](0, 200_000)) })
+	t.Run("mapped", func(t *testing.T) { test(t, e.Env(t), redisx.Mapped[int64](50_000)) })
+}
+
+func mark[ID redisx.AnyID](t *testing.T, event signin.Event[ID], d period.Day, ids ...ID) {
+	t.Helper()
+	for _, id := range ids {
+		suite.OK(t, event.Mark(t.Context(), id, d))
+	}
+}
+
+func count[ID redisx.AnyID](t *testing.T, p *signin.Population[ID], set signin.Set) int {
+	t.Helper()
+	return int(suite.Must(p.Count(t.Context(), set))(t))
+}
+
+func members[ID redisx.AnyID](t *testing.T, p *signin.Population[ID], set signin.Set) []ID {
+	t.Helper()
+	return slices.Sorted(slices.Values(suite.Collect(t, p.Members(t.Context(), set))))
+}
+
+// checkIn sets the clock and checks in.
+func checkIn(t *testing.T, e *suite.Env, g signin.Program[int64], id int64, at time.Time, zone *time.Location) signin.Status {
+	t.Helper()
+	e.SetNow(at)
+	return suite.Must(g.CheckIn(t.Context(), id, signin.Visit{Zone: zone}))(t)
+}
+
+// keysEnding returns the Env's keys that end in suffix, and fails if there is none.
+func keysEnding(t *testing.T, e *suite.Env, suffix string) []string {
+	t.Helper()
+	keys := slices.DeleteFunc(e.Keys(t), func(key string) bool { return !strings.HasSuffix(key, suffix) })
+	if len(keys) == 0 {
+		t.Fatalf("no key ends in %s", suffix)
+	}
+	return keys
+}
+
+func evict(t *testing.T, e *suite.Env, suffix string) {
+	t.Helper()
+	for _, key := range keysEnding(t, e, suffix) {
+		suite.OK(t, e.Admin.Del(t.Context(), key).Err())
+	}
+}
+
+// together makes n calls at once.
+func together(t *testing.T, n int, call func(ctx context.Context, i int) error) {
+	t.Helper()
+	var wg sync.WaitGroup
+	errs := make([]error, n)
+	for i := range n {
+		wg.Go(func() { errs[i] = call(t.Context(), i) })
+	}
+	wg.Wait()
+	for _, err := range errs {
+		suite.OK(t, err)
+	}
+}
+
+func errOf[T any](_ T, err error) error { return err }
