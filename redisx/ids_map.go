@@ -91,7 +91,7 @@ func (s *Shards) Verdict(shard int, status int64, begun bool) error {
 
 // Lost returns the error for a shard whose map is damaged.
 func (s *Shards) Lost(shard int) error {
-	return Errorf(ErrLayout, "part of the id map at %s was evicted, deleted or lost in a failover; restore it, or drop the structure and load it again", s.ListKey(shard))
+	return Errorf(ErrLayout, "part of the id map at %s was evicted, deleted or lost in a failover; after a failover repeat the call, and otherwise restore the keys or drop the structure", s.ListKey(shard))
 }
 
 // Allot sets the Offset of distinct mapped ids of one shard, and gives one to

@@ -7,6 +7,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/tallybit/tallybit/internal/popcount"
 	"github.com/tallybit/tallybit/redisx"
 )
 
@@ -200,7 +201,7 @@ func (p *plan) countInGo(ctx context.Context, pairs []pair, first, end int) ([]i
 		s, sum := scanners[worker], sums[worker]
 		return s.scan(ctx, first+i, 0, math.MaxInt, false, func(int) error {
 			for i, pair := range pairs {
-				sum[i] += int64(countBoth(s.values[pair[0]], s.values[pair[1]]))
+				sum[i] += int64(popcount.And(s.values[pair[0]], s.values[pair[1]]))
 			}
 			return nil
 		})

@@ -4,6 +4,9 @@ import (
 	"context"
 	"errors"
 	"iter"
+	"math"
+	"math/bits"
+	"sync"
 
 	"github.com/tallybit/tallybit/period"
 	"github.com/tallybit/tallybit/redisx"
@@ -15,8 +18,9 @@ const (
 	loadBytes = 64 << 20
 	// idBytes is what a distinct mapped id costs beyond its text.
 	idBytes = 120
-	// recordsPerLook is how often a load looks whether its context has ended.
-	recordsPerLook = 1 << 12
+	// recordsPerBatch is how many records are passed on at once, and how often
+	// a load looks whether its context has ended.
+	recordsPerBatch = 1 << 14
 )
 
 // Record says that a user was active on a day.
@@ -50,17 +54,25 @@ type target struct {
 	monthsOnly bool   // any day does
 }
 
-// loader gathers records as a cell of bits for each day and shard.
+// intake judges the records of a load.
+type intake struct {
+	*store
+	target
+	good     [redisx.MaxDay + 1]bool // the days that were found good
+	position int64                   // of the present record
+	report   redisx.LoadReport
+}
+
+// loader gathers good records as a cell of bits for each day and shard, and writes them.
 type loader struct {
 	*store
 	target
-	rows      []*row // by day
-	days      []period.Day
-	bytes     int              // held by rows
-	widths    []int            // by shard: how many offsets it has
-	witnesses [][]redisx.Place // by shard, for mapped ids
-	report    redisx.LoadReport
-	position  int64 // of the present record
+	rows             []*row // by day
+	days             []period.Day
+	bytes            int              // held by rows
+	widths           []int            // by shard: how many offsets it has
+	witnesses        [][]redisx.Place // by shard, for mapped ids
+	gathered, stored int64
 }
 
 type row struct{ cells []cell }
@@ -79,49 +91,126 @@ func (p *Population[ID]) load(ctx context.Context, to target, records iter.Seq2[
 		store: p.store, target: to, rows: make([]*row, redisx.MaxDay+1),
 		widths: make([]int, p.shards.Count), witnesses: make([][]redisx.Place, p.shards.Count),
 	}
+	in := &intake{store: p.store, target: to}
 	if p.shards.Mapped() {
-		err = loadMapped(ctx, l, p.ids, records)
+		err = loadMapped(ctx, in, l, p.ids, records)
 	} else {
-		err = loadDense(ctx, l, p.ids, records)
+		err = loadDense(ctx, in, l, p.ids, records)
 	}
-	return l.report, err
+	in.report.Stored = l.stored
+	return in.report, err
 }
 
-func loadDense[ID redisx.AnyID](ctx context.Context, l *loader, ids *redisx.IDMap[ID], records iter.Seq2[Record[ID], error]) error {
-	for shard := range l.widths {
-		l.widths[shard] = ids.Len(shard)
+// loadDense reads the records while another goroutine sets their bits, each of
+// which is a cache miss, and writes them.
+func loadDense[ID redisx.AnyID](ctx context.Context, in *intake, l *loader, ids *redisx.IDMap[ID], records iter.Seq2[Record[ID], error]) error {
+	var (
+		gathering sync.WaitGroup
+		result    error
+	)
+	ctx, stop := context.WithCancel(ctx)
+	full, spare := make(chan []denseRecord, 2), make(chan []denseRecord, 4)
+	defer gathering.Wait()
+	defer stop()
+	gathering.Go(func() {
+		defer stop()
+		result = l.gather(ctx, full, spare)
+	})
+
+	var batch []denseRecord
+	pass := func() bool {
+		select {
+		case full <- batch:
+		case <-ctx.Done():
+		}
+		select {
+		case batch = <-spare:
+		default:
+			batch = nil
+		}
+		return ctx.Err() == nil
 	}
-	size := uint64(ids.Size)
 	for r, err := range records {
 		n, ok := ids.Number(r.ID)
-		if err == nil && !ok {
-			_, err = ids.Place(r.ID)
-		}
-		if err != nil || !l.hasRow(r.Day) {
-			if ok, err = l.admit(r.Day, err); err != nil {
+		if err != nil || !ok || !in.isGood(r.Day) {
+			if err == nil {
+				_, err = ids.Place(r.ID)
+			}
+			if ok, err = in.admit(r.Day, err); err != nil {
 				return err
 			}
 		}
 		if ok {
-			shard, offset := n/size, uint32(n%size)
-			if c := &l.rows[r.Day].cells[shard]; !c.set(offset) {
-				l.bytes += c.grow(offset, l.widths[shard])
+			batch = append(batch, denseRecord(n)<<16|denseRecord(r.Day))
+		}
+		if in.position++; in.position%recordsPerBatch == 0 && !pass() {
+			break
+		}
+	}
+	if pass() {
+		close(full)
+	}
+	gathering.Wait()
+	return result
+}
+
+// denseRecord is an id's number, and then its day in 16 bits.
+type denseRecord uint64
+
+// gather takes batches until full is closed, and hands them back through spare.
+func (l *loader) gather(ctx context.Context, full <-chan []denseRecord, spare chan<- []denseRecord) error {
+	for shard := range l.widths {
+		l.widths[shard] = l.shards.Len(shard)
+	}
+	for {
+		var batch []denseRecord
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case next, more := <-full:
+			if batch = next; !more {
+				return l.flush(ctx)
 			}
 		}
-		if l.position++; l.position%recordsPerLook == 0 || l.bytes >= loadBytes {
-			if err = ctx.Err(); err == nil && l.bytes >= loadBytes {
-				err = l.flush(ctx)
+		for rest := batch; len(rest) > 0; {
+			n := l.setBits(rest)
+			if l.gathered, rest = l.gathered+int64(n), rest[n:]; l.bytes < loadBytes {
+				continue
 			}
-			if err != nil {
+			if err := l.flush(ctx); err != nil {
 				return err
 			}
 		}
+		select {
+		case spare <- batch[:0]:
+		default:
+		}
 	}
-	return l.flush(ctx)
+}
+
+// setBits takes records until the loader is full, and returns how many it took.
+func (l *loader) setBits(batch []denseRecord) int {
+	rows, size := l.rows, uint64(l.shards.Size)
+	inverse := math.MaxUint64/size + 1 // Multiplying by it divides exactly, for numbers as small as these.
+	for i, r := range batch {
+		n, row := uint64(r>>16), rows[uint16(r)]
+		shard, _ := bits.Mul64(n, inverse)
+		offset := uint32(n - shard*size)
+		if row != nil && row.cells[shard].set(offset) {
+			continue
+		}
+		if row == nil {
+			row = l.addRow(period.Day(uint16(r)))
+		}
+		if l.bytes += row.cells[shard].grow(offset, l.widths[shard]); l.bytes >= loadBytes {
+			return i + 1
+		}
+	}
+	return len(batch)
 }
 
 // loadMapped looks each distinct id up once for all the records gathered.
-func loadMapped[ID redisx.AnyID](ctx context.Context, l *loader, ids *redisx.IDMap[ID], records iter.Seq2[Record[ID], error]) error {
+func loadMapped[ID redisx.AnyID](ctx context.Context, in *intake, l *loader, ids *redisx.IDMap[ID], records iter.Seq2[Record[ID], error]) error {
 	var (
 		index   = map[ID]int32{}
 		places  []redisx.Place
@@ -133,7 +222,7 @@ func loadMapped[ID redisx.AnyID](ctx context.Context, l *loader, ids *redisx.IDM
 		if err == nil && !known {
 			place, err = ids.Place(r.ID)
 		}
-		ok, err := l.admit(r.Day, err)
+		ok, err := in.admit(r.Day, err)
 		if err != nil {
 			return err
 		}
@@ -141,12 +230,16 @@ func loadMapped[ID redisx.AnyID](ctx context.Context, l *loader, ids *redisx.IDM
 			if !known {
 				user, places = int32(len(places)), append(places, place)
 				index[r.ID] = user
-				l.bytes += idBytes + len(place.Stored)
+				l.bytes += idBytes + 2*len(place.Stored)
+			}
+			if l.rows[r.Day] == nil {
+				l.addRow(r.Day)
 			}
 			entries = append(entries, entry{user, r.Day})
 			l.bytes += 16 // Here, and then in a cell.
+			l.gathered++
 		}
-		if l.position++; l.position%recordsPerLook == 0 && ctx.Err() != nil {
+		if in.position++; in.position%recordsPerBatch == 0 && ctx.Err() != nil {
 			return ctx.Err()
 		}
 		if l.bytes >= loadBytes {
@@ -191,27 +284,30 @@ func (l *loader) flushMapped(ctx context.Context, places []redisx.Place, entries
 	return l.flush(ctx)
 }
 
-func (l *loader) hasRow(day period.Day) bool {
-	return uint(day) < uint(len(l.rows)) && l.rows[day] != nil
+func (l *loader) addRow(day period.Day) *row {
+	l.rows[day], l.days = &row{make([]cell, l.shards.Count)}, append(l.days, day)
+	l.bytes += cellBytes * l.shards.Count
+	return l.rows[day]
 }
 
-// admit reports whether the present record is good, and makes the row for its
-// day. err is what is known against it so far.
-func (l *loader) admit(day period.Day, err error) (bool, error) {
+func (in *intake) isGood(day period.Day) bool { return uint(day) < uint(len(in.good)) && in.good[day] }
+
+// admit reports whether the present record is good, and rejects it if not. err
+// is what is known against it so far.
+func (in *intake) admit(day period.Day, err error) (bool, error) {
 	if err != nil && !errors.Is(err, redisx.ErrInvalid) {
 		return false, err
 	}
-	if err == nil && !l.hasRow(day) {
-		if err = redisx.CheckSpan(day.Span()); err == nil && !l.backfill && l.marks.kind == eventKind {
-			err = l.checkKept(day)
+	if err == nil && !in.isGood(day) {
+		if err = redisx.CheckSpan(day.Span()); err == nil && !in.backfill && in.marks.kind == eventKind {
+			err = in.checkKept(day)
 		}
 		if err == nil {
-			l.rows[day], l.days = &row{make([]cell, l.shards.Count)}, append(l.days, day)
-			l.bytes += cellBytes * l.shards.Count
+			in.good[day] = true
 		}
 	}
 	if err != nil {
-		l.report.Reject(l.position, err)
+		in.report.Reject(in.position, err)
 	}
 	return err == nil, nil
 }

@@ -10,6 +10,7 @@ import (
 	"math/bits"
 	"strings"
 
+	"github.com/tallybit/tallybit/internal/popcount"
 	"github.com/tallybit/tallybit/redisx"
 )
 
@@ -124,7 +125,7 @@ func (p *Population[ID]) CountRange(ctx context.Context, set Set, low, high ID) 
 		s := q.newScanner(q.needed(root))
 		edge := func(shard, from, to int) error {
 			return s.walk(ctx, root, shard, from, to, false, func(_ int, words []uint64) error {
-				n += int64(countBoth(words, words))
+				n += int64(popcount.And(words, words))
 				return nil
 			})
 		}

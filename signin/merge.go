@@ -42,7 +42,7 @@ func (c *cell) set(offset uint32) bool {
 func (c *cell) grow(offset uint32, width int) int {
 	before := 4 * cap(c.list)
 	if 4*before < width/8 {
-		c.list = append(slices.Grow(c.list, max(4, len(c.list))), offset)
+		c.list = append(slices.Grow(c.list, max(4, len(c.list)/4)), offset)
 		return 4*cap(c.list) - before
 	}
 	c.bitmap, c.list = c.paint(make([]byte, (width+63)/64*8)), nil
@@ -112,7 +112,7 @@ func (l *loader) flush(ctx context.Context) error {
 	for _, day := range l.days {
 		l.rows[day] = nil
 	}
-	l.days, l.bytes, l.report.Stored = l.days[:0], 0, l.position-l.report.Rejected
+	l.days, l.bytes, l.stored = l.days[:0], 0, l.gathered
 	return nil
 }
 

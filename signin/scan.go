@@ -2,7 +2,7 @@ package signin
 
 import (
 	"context"
-	"math/bits"
+	"sync"
 	"unsafe"
 
 	"github.com/redis/go-redis/v9"
@@ -26,7 +26,6 @@ type scanner struct {
 	stored, gates []node
 	stretch       int        // words fetched of each bitmap, at most
 	block         int        // words evaluated at once
-	fetched       []uint64   // a stretch for each of stored
 	results       []uint64   // a block for each of gates
 	values        [][]uint64 // by node, for the present block; nil stands for zeros
 }
@@ -54,11 +53,12 @@ func (s *scanner) scan(ctx context.Context, shard, from, to int, short bool, vis
 	if short {
 		stretch = min(stretch, 512)
 	}
+	buffer, _ := buffers.Get().(*[]uint64)
 	for ; from < to; stretch = min(4*stretch, s.stretch) {
 		want := min(stretch, to-from)
-		bitmaps, longest, err := s.fetch(ctx, shard, from, want)
+		bitmaps, longest, err := s.fetch(ctx, buffer, shard, from, want)
 		if err != nil {
-			return err
+			return err // An abandoned command may still write to the buffer.
 		}
 		for at := 0; at < longest; at += s.block {
 			end := min(at+s.block, longest)
@@ -76,21 +76,25 @@ func (s *scanner) scan(ctx context.Context, shard, from, to int, short bool, vis
 			break
 		}
 	}
+	buffers.Put(buffer)
 	return nil
 }
 
+// buffers spares a small report the allocation, which would take most of its time.
+var buffers = sync.Pool{New: func() any { return new([]uint64) }}
+
 // fetch reads up to want words of each bitmap. Past its length, each has zeros up to the longest.
-func (s *scanner) fetch(ctx context.Context, shard, from, want int) (bitmaps [][]uint64, longest int, err error) {
+func (s *scanner) fetch(ctx context.Context, buffer *[]uint64, shard, from, want int) (bitmaps [][]uint64, longest int, err error) {
 	stride := want + 1 // go-redis reads quickest with room for the line's end.
-	if len(s.fetched) < stride*len(s.stored) {
-		s.fetched = make([]uint64, stride*len(s.stored))
+	if len(*buffer) < stride*len(s.stored) {
+		*buffer = make([]uint64, stride*len(s.stored))
 	}
 	var b redisx.Batch
 	cmds := make([]*redis.ZeroCopyStringCmd, len(s.stored))
 	bitmaps = make([][]uint64, len(s.stored))
 	for i, n := range s.stored {
 		key := s.key(shard, s.steps[n].suffix)
-		bitmaps[i] = s.fetched[i*stride:][:stride]
+		bitmaps[i] = (*buffer)[i*stride:][:stride]
 		cmds[i] = redis.NewZeroCopyStringCmd(ctx, asBytes(bitmaps[i]), "getrange", key, 8*from, 8*(from+want)-1)
 		b.Add(redisx.Read, key, cmds[i])
 	}
@@ -157,22 +161,4 @@ func (g gate) apply(out, a, b []uint64) []uint64 {
 // words whatever the machine's byte order; offsets are read from the bytes.
 func asBytes(words []uint64) []byte {
 	return unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(words))), 8*len(words))
-}
-
-// countBoth returns the number of bits that are set in both a and b.
-func countBoth(a, b []uint64) int {
-	if a == nil || b == nil {
-		return 0
-	}
-	var n0, n1, n2, n3 int
-	for ; len(a) >= 4 && len(b) >= 4; a, b = a[4:], b[4:] {
-		n0 += bits.OnesCount64(a[0] & b[0])
-		n1 += bits.OnesCount64(a[1] & b[1])
-		n2 += bits.OnesCount64(a[2] & b[2])
-		n3 += bits.OnesCount64(a[3] & b[3])
-	}
-	for i := range a {
-		n0 += bits.OnesCount64(a[i] & b[i])
-	}
-	return n0 + n1 + n2 + n3
 }

@@ -18,7 +18,17 @@ func storedFormat(t *testing.T, e *suite.Env) {
 	suite.Must(p.Counter("points").Add(t.Context(), id+32_764, 258))(t)
 	suite.OK(t, p.Segment("i os").Add(t.Context(), id+8))
 	suite.Equal(t, dump(t, e), map[string]string{
-		"PIN1": "",
+		":{signin:users}:layout": "map[counter:points:1970-01-01..1970-01-31 event:daily:2025-01-01..2025-01-31 format:1 " +
+			"id-max:100000000 id-min:100 ids:dense keep-days:0 program:daily:2025-01-01..2025-01-31 " +
+			"segment:i%20os:1970-01-01..1970-01-31 shard-size:4194176 zone:UTC]",
+		":{signin:users:1.326}:e:daily:2025-01-10":   "\x40",
+		":{signin:users:1.326}:e:daily:2025-01":      "\x40",
+		":{signin:users:1.326}:s:i%20os:all":         "\x00\x40",
+		":{signin:users:1.326}:p:daily:2025-01:0":    "\x00\x00\x00\x00\x00\x00\x02\x04",
+		":{signin:users:1.326}:p:daily:2025-01:up:0": "\x00\x00\x00\x00\x00\x00\x00\x04",
+		":{signin:users:1.326}:c:points:1":           "\x00\x00\x00\x00\x00\x00\x01\x02",
+
+		":{signin:users:1.326}:p:daily:request:84aa6dd2eb650a6731263a29cc3d8a0d": "20098 0 0 0",
 	})
 
 	e.Flush(t)

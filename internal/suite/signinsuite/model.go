@@ -47,8 +47,9 @@ func denseModel(t *testing.T, e *suite.Env) {
 	}
 }
 
+// mappedModel has one shard on miniredis, where each command takes longer with each key.
 func mappedModel(t *testing.T, e *suite.Env) {
-	newModel(t, open(t, e, redisx.Mapped[int64](70_000), signin.Config{}), nil, func(r *rand.Rand) int64 { return int64(r.Uint64()) }).checkAll(t)
+	newModel(t, open(t, e, redisx.Mapped[int64](map[bool]int{true: 70_000, false: 1000}[e.Real]), signin.Config{}), nil, func(r *rand.Rand) int64 { return int64(r.Uint64()) }).checkAll(t)
 }
 
 // newModel writes a random history: by loads, by concurrent marks, and with some of it taken back.
