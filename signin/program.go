@@ -151,7 +151,8 @@ func (t *topic) checkIn(ctx context.Context, event *topic, p redisx.Place, day p
 	m := monthOf(day)
 	days := m.span()
 	page, bitmap := t.sizedPage(days.First, p), event.sizedBitmap(day, p)
-	if t.plain() && request == "" && day+zoneSpread <= days.Last && t.sizes.has(page, t.pageSize(p)) && t.sizes.has(bitmap, t.bitmapSize(p)) {
+	made := t.plain() && t.sizes.has(page, t.pageSize(p)) && t.sizes.has(bitmap, t.bitmapSize(p))
+	if made && request == "" && day+zoneSpread <= days.Last {
 		words, err := checkInMerger.Do(ctx, t.client, t.key(p.Shard, ""), dayGroup{t.store, t.kind, t.name, day}, spotOf(p))
 		return day, calendar{m - 1, words[:]}, err
 	}
@@ -162,15 +163,19 @@ func (t *topic) checkIn(ctx context.Context, event *topic, p redisx.Place, day p
 	if request != "" {
 		script, keys = requestScript, append(keys, t.key(p.Shard, t.requestSuffix(p, request)))
 	}
-	reply, err := t.run(ctx, script, p, keys,
-		int(day), int(day-days.First), days.Len(), t.pageSize(p), t.bitmapSize(p), t.ttl(day), requestTTL.Milliseconds())
+	run, bitmapSize := t.run, t.bitmapSize(p)
+	if made {
+		run, bitmapSize = t.runShared, 0
+	}
+	reply, err := run(ctx, script, p, keys,
+		int(day), int(day-days.First), days.Len(), t.pageSize(p), bitmapSize, t.ttl(day), requestTTL.Milliseconds())
 	if err != nil {
 		return 0, calendar{}, err
 	}
 	if len(reply) < 4 {
 		return 0, calendar{}, fmt.Errorf("the stored answer to request %.80q is damaged", request)
 	}
-	if t.plain() && len(reply) == 6 {
+	if t.plain() && !made && len(reply) == 6 {
 		t.sizes.set(page, reply[4])
 		t.sizes.set(bitmap, reply[5])
 	}

@@ -109,17 +109,21 @@ var scriptMerger = redisx.Merger[scriptGroup, userCall, []int64]{
 	},
 }
 
-// run sends a script that writes for one user.
+// run sends a script that may create strings for one user. Those of dense ids
+// are up to half a megabyte each: too much to share a script.
 func (t *topic) run(ctx context.Context, script *redisx.Script, p redisx.Place, keys []string, args ...any) ([]int64, error) {
-	c := userCall{p, keys, args, true}
-	if !t.plain() {
-		if err := t.shards.Begin(ctx, p.Shard); err != nil {
-			return nil, err
-		}
-		return scriptMerger.Do(ctx, t.client, keys[0], scriptGroup{t.store, script, t.stem, len(keys)}, c)
+	if t.plain() {
+		return t.runAlone(ctx, script, userCall{Place: p, keys: keys, args: args})
 	}
-	// These calls may each create half a megabyte: too much to share a script.
-	return t.runAlone(ctx, script, c)
+	return t.runShared(ctx, script, p, keys, args...)
+}
+
+// runShared lets concurrent calls share a run of the script.
+func (t *topic) runShared(ctx context.Context, script *redisx.Script, p redisx.Place, keys []string, args ...any) ([]int64, error) {
+	if err := t.shards.Begin(ctx, p.Shard); err != nil {
+		return nil, err
+	}
+	return scriptMerger.Do(ctx, t.client, keys[0], scriptGroup{t.store, script, t.stem, len(keys)}, userCall{p, keys, args, true})
 }
 
 func (s *store) runAlone(ctx context.Context, script *redisx.Script, c userCall) ([]int64, error) {

@@ -1,6 +1,7 @@
 package signinsuite
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/tallybit/tallybit/internal/suite"
@@ -34,8 +35,22 @@ func storedFormat(t *testing.T, e *suite.Env) {
 	e.Flush(t)
 	mapped := open(t, e, redisx.Mapped[string](40_000), signin.Config{})
 	mark(t, mapped.Event("login"), day("2025-01-10"), "ann", "123e4567-e89b-12d3-a456-426614174abc", "", "42")
+	const uuid = "\x00\x12\x3e\x45\x67\xe8\x9b\x12\xd3\xa4\x56\x42\x66\x14\x17\x4a\xbc"
 	suite.Equal(t, dump(t, e), map[string]string{
-		"PIN2": "",
+		":{signin:users}:layout": "map[buckets:323 event:login:2025-01-01..2025-01-31 format:1 id-group-0:begun " +
+			"id-hash:xxh64 id-type:text ids:mapped keep-days:0 shards:2 zone:UTC]",
+		":{signin:users:0.164}:e:login:2025-01-10": "\xe0",
+		":{signin:users:0.164}:e:login:2025-01":    "\xe0",
+		":{signin:users:0.164}:ids":                "[ann \x02 42]",
+		":{signin:users:0.164}:ids:81":             "map[ann:0]",
+		":{signin:users:0.164}:ids:110":            "map[\x02:1]",
+		":{signin:users:0.164}:ids:149":            "map[42:2]",
+		":{signin:users:0.164}:ids:made":           strings.Repeat("\x00", 10) + "\x40\x00\x00\x02\x00\x00\x00\x00\x04",
+		":{signin:users:1.326}:e:login:2025-01-10": "\x80",
+		":{signin:users:1.326}:e:login:2025-01":    "\x80",
+		":{signin:users:1.326}:ids":                "[" + uuid + "]",
+		":{signin:users:1.326}:ids:236":            "map[" + uuid + ":0]",
+		":{signin:users:1.326}:ids:made":           strings.Repeat("\x00", 29) + "\x08",
 	})
 }
 
