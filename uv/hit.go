@@ -61,9 +61,10 @@ func (c *Counter) Hit(ctx context.Context, v Visit) (err error) {
 	if c.online > 0 {
 		group.tick, group.online = c.onlineTick(v.At)
 	}
-	h := hit{page: v.Page, mark: markOf(v.Visitor)}
+	m := markOf(v.Visitor)
+	h := hit{page: v.Page, element: m.element()}
 	if h.shard = c.shardOf(v.Page); v.Page == "" {
-		h.shard = h.mark.register() % len(c.shards)
+		h.shard = m.register() % len(c.shards)
 	}
 	_, err = hitMerger.Do(ctx, c.client, string(c.shards[h.shard]), group, h)
 	return err
@@ -77,9 +78,9 @@ type hitGroup struct {
 }
 
 type hit struct {
-	shard int
-	page  string
-	mark  mark
+	shard   int
+	page    string
+	element any // a string, boxed by the caller to spare the group's one goroutine
 }
 
 // Max keeps a script near a millisecond, and every count in a byte.
@@ -94,20 +95,22 @@ func planHits(batch *redisx.Batch, g hitGroup, calls []*redisx.Call[hit, struct{
 		home = calls[0].In.shard
 	}
 	keys := append(make([]string, 0, 8+3*len(calls)), c.daysKey(home))
-	tables := func(shard int) {
+	var tables []string
+	enter := func(shard int) {
 		keys = append(keys, c.sealKey(shard, month))
 		for _, b := range buckets {
 			keys = append(keys, c.tableKey(shard, b))
 		}
+		tables = keys[len(keys)-len(buckets):]
 	}
-	sketches := func(shard int, label string) {
-		for _, b := range buckets {
-			keys = append(keys, c.sketchKey(shard, b, label))
+	sketches := func(label string) {
+		for _, table := range tables {
+			keys = append(keys, sketchOf(table, label))
 		}
 	}
-	tables(home)
-	sketches(home, siteLabel)
-	sketches(home, otherLabel)
+	enter(home)
+	sketches(siteLabel)
+	sketches(otherLabel)
 	var onlineTTL int64
 	if g.online {
 		keys, onlineTTL = append(keys, c.onlineKey(home, g.tick)), c.onlineTTL(g.tick)
@@ -117,17 +120,17 @@ func planHits(batch *redisx.Batch, g hitGroup, calls []*redisx.Call[hit, struct{
 	args := append(make([]any, 0, 7+2*len(hits)), c.layout.Get(maxPagesField), int(g.day), c.keep.TTL(g.day), onlineTTL, len(buckets), len(hits), nil)
 	shapeAt, shape := len(args)-1, make([]byte, 0, 2*len(hits))
 	for _, h := range hits {
-		args = append(args, h.mark.element())
+		args = append(args, h.element)
 	}
 	for len(hits) > 0 && hits[0].page != "" {
 		shard, pages := hits[0].shard, len(shape)
-		tables(shard)
+		enter(shard)
 		for shape = append(shape, 0); len(hits) > 0 && hits[0].shard == shard; shape[pages]++ {
 			n, label := 1, pageMark+hits[0].page
 			for n < len(hits) && hits[n].page == hits[0].page {
 				n++
 			}
-			sketches(shard, label)
+			sketches(label)
 			args, shape, hits = append(args, label), append(shape, byte(n)), hits[n:]
 		}
 	}
@@ -137,14 +140,14 @@ func planHits(batch *redisx.Batch, g hitGroup, calls []*redisx.Call[hit, struct{
 }
 
 // byPage returns the hits by shard and page, and last those that have no page.
-func byPage(calls []*redisx.Call[hit, struct{}]) []hit {
-	hits := make([]hit, len(calls))
+func byPage(calls []*redisx.Call[hit, struct{}]) []*hit {
+	hits := make([]*hit, len(calls))
 	for i, call := range calls {
-		if hits[i] = call.In; call.In.page == "" {
+		if hits[i] = &call.In; call.In.page == "" {
 			hits[i].shard = maxShards
 		}
 	}
-	slices.SortFunc(hits, func(a, b hit) int {
+	slices.SortFunc(hits, func(a, b *hit) int {
 		if a.shard != b.shard {
 			return cmp.Compare(a.shard, b.shard)
 		}

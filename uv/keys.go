@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/tallybit/tallybit/period"
+	"github.com/tallybit/tallybit/redisx"
 )
 
 // A label is what views and visitors are counted under: a page, the site, or
@@ -32,8 +33,10 @@ func (c *Counter) shardOf(page string) int { return int(murmur(page) % uint64(le
 func (c *Counter) tableKey(shard int, b bucket) string { return c.shards[shard].Key(b.name) }
 
 func (c *Counter) sketchKey(shard int, b bucket, label string) string {
-	return c.shards[shard].Key(b.name, label)
+	return sketchOf(c.tableKey(shard, b), label)
 }
+
+func sketchOf(tableKey, label string) string { return redisx.Slot(tableKey).Key(label) }
 
 // loadsKey holds a receipt for each piece of a Load. It belongs to a day, so
 // that it expires and is dropped with the views that it vouches for.

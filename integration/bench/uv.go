@@ -185,28 +185,23 @@ func (l *uvLog) pfadd(ctx context.Context, rdb redis.UniversalClient, n int) err
 }
 
 func uvLoad(e *Env) {
-	hits := e.Pick(100_000, 10_000_000, 100_000_000)
-	if e.On == "embedded" {
-		hits /= 10
-	}
-	// The peer is timed on a part, with as many hits to a page as in the whole.
-	part := min(hits, max(hits/10, 100_000))
+	many, pages := e.Pick(100_000, 10_000_000, 20_000_000), e.Pick(1000, 100_000, 200_000)
 	for _, shape := range []struct {
-		op    string
-		pages int
-		zipf  bool
-		again bool
+		op          string
+		hits, pages int
+		zipf, again bool
 	}{
-		{"Load, one page", 1, false, false},
-		{"Load, Zipf pages", hits / 1000, true, false},
-		{"Load, even pages", hits / 100, false, false},
-		{"Load, Zipf pages, day begun", hits / 1000, true, true},
+		{"Load, one page", e.Pick(100_000, 10_000_000, 100_000_000), 1, false, false},
+		{"Load, Zipf pages", many, pages / 10, true, false},
+		{"Load, even pages", many, pages, false, false},
+		{"Load, Zipf pages, day begun", many / 10, pages / 10, true, true},
 	} {
-		hits, part := hits, part
-		if shape.again {
-			hits /= 10
-			part = min(part, hits)
+		if e.On == "embedded" {
+			shape.hits, shape.pages = shape.hits/10, max(1, shape.pages/10)
 		}
+		// The peer is timed on a part, with as many hits to a page as in the whole.
+		hits := shape.hits
+		part := min(hits, max(hits/10, 200_000))
 		var (
 			site *uv.Counter
 			log  = uvNewLog(e, hits, shape.pages, shape.zipf)

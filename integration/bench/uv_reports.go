@@ -107,7 +107,7 @@ func uvSide[T any](name string, call func(ctx context.Context) T) Side {
 }
 
 func uvReports(e *Env) {
-	pages, perDay := e.Pick(30, 500, 5000), e.Pick(500, 10_000, 100_000)
+	pages, perDay := e.Pick(30, 500, 2000), e.Pick(500, 10_000, 40_000)
 	if e.On == "embedded" {
 		pages, perDay = pages/10, perDay/10
 	}
