@@ -13,8 +13,9 @@ import (
 const (
 	// MaxPageLen is the longest page, in bytes.
 	MaxPageLen = 4096
-	// DefaultShards is Config.Shards at creation, unless it is set.
-	DefaultShards = 16
+	// DefaultShards is Config.Shards at creation, unless it is set. A Fibonacci
+	// number of shards spreads most evenly; see redisx.Space.Shard.
+	DefaultShards = 13
 	// DefaultMaxPages is Config.MaxPages at creation, unless it is set.
 	DefaultMaxPages = 10_000
 	// Unlimited is the Config.MaxPages that lifts the cap.

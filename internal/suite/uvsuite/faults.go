@@ -161,7 +161,7 @@ func concurrentOpen(t *testing.T, e *suite.Env) {
 }
 
 func keyNames(t *testing.T, e *suite.Env) {
-	ctx, c := t.Context(), open(t, e, uv.Config{Hours: true})
+	ctx, c := t.Context(), open(t, e, uv.Config{Hours: true, Shards: 16})
 	load(t, c, "log", []uv.Visit{visit(jan15, "/a b", "u")})
 	suite.Equal(t, strings.ReplaceAll(strings.Join(e.Keys(t), "\n"), e.Prefix, "tb"), `tb:{uv:site:0.138}:2025-01-15
 tb:{uv:site:0.138}:2025-01-15:loads

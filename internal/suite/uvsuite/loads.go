@@ -148,3 +148,18 @@ func loadAgainAfterExpiry(t *testing.T, e *suite.Env) {
 	suite.Equal(t, suite.Must(c.Load(t.Context(), "log", suite.Seq(visits)))(t).Rejected, 1)
 	expect(t, c, figures{2, 2}, period.Span{First: jan1 + 1, Last: jan1 + 2})
 }
+
+// loadInChunks fills a chunk with visits that have expired, and so need not be sent.
+func loadInChunks(t *testing.T, e *suite.Env) {
+	e.SetNow(noon(jan15))
+	c, visits := open(t, e, uv.Config{KeepDays: 1, Shards: 1}), []uv.Visit{visit(jan15, "/", "a")}
+	for i := range 16_000 {
+		visits = append(visits, visit(jan1, fmt.Sprintf("%04096d", i), "u"))
+	}
+	visits = append(visits, visit(jan15, "/", "a"), visit(jan15, "/", "b"))
+	for range 2 {
+		suite.Equal(t, suite.Must(c.Load(t.Context(), "log", suite.Seq(visits)))(t).Stored, 3)
+		expect(t, c, figures{2, 3}, jan15.Span(), "/")
+	}
+	suite.Equal(t, e.Admin.HExists(t.Context(), keysWith(t, e, ":loads")[0], "g2_xhOe0Gx4Ty1_Yn6He.15422.0.site").Val(), true)
+}

@@ -23,7 +23,7 @@ func Run(t *testing.T, s suite.Server) {
 		capSendsTheRestToOther, capCanBeChanged, loadKeepsTheMostViewed, topOfManyPages,
 		yearIsReadFromRollups, lateWritesReachRollups, hitDuringRollup, noRollupsWritesNothing,
 		loadLeavesWhatHitDoes, loadRejectsByPosition, loadStopsOnError, loadAgainDoublesNothing, loadIDMustNameOneInput,
-		killedLoadRunsAgain, loadAgainAfterExpiry,
+		killedLoadRunsAgain, loadAgainAfterExpiry, loadInChunks,
 		expiry, keysMadeAgainExpire, setKeepDays, dropSpan, dropPage, dropSparesNeighbours,
 		loneCallsAreOneRoundTrip, lostHitReply, lostRepliesOfOtherWrites, lostLayout, lostKeys, wrongTypes,
 		settingsAreStored, concurrentOpen, keyNames, golden,
