@@ -93,8 +93,8 @@ func (c builtCommand) realFiles(t *testing.T, from func(kind, file string) []str
 
 	type visits struct{ Visitors, Views float64 }
 	log := from("log", suite.DataFile(t, "access.log"))
-	got := append(commandJSON[struct{ Series []visits }](t, c, "uv --by day", log...).Series,
-		commandJSON[visits](t, c, "uv --by month", log...), commandJSON[visits](t, c, "uv --page /", log...))
+	got := commandJSON[struct{ Series []visits }](t, c, "uv --by day", log...).Series
+	got = append(got, commandJSON[visits](t, c, "uv --by month", log...), commandJSON[visits](t, c, "uv --page /", log...))
 	want := []visits{{341, 1632}, {627, 2893}, {561, 2896}, {505, 2579}, {1753, 10000}, {215, 575}}
 	suite.Equal(t, len(got), len(want))
 	for i := range want {

@@ -63,11 +63,11 @@ func (s *session) loadItems(ctx context.Context) (report.Loaded, error) {
 	}
 	cfg := s.filter
 	if layout == nil && cfg.Capacity == 0 {
-		err := feed.Survey(ctx, s.input, (*input.Reader).Items, func(_ context.Context, items iter.Seq2[string, error]) error {
-			for range items {
+		err := feed.Survey(ctx, s.input, (*input.Reader).Items, func(_ context.Context, items iter.Seq2[string, error]) (err error) {
+			for _, err = range items { // An error comes last.
 				cfg.Capacity++
 			}
-			return nil
+			return err
 		})
 		if err != nil {
 			return report.Loaded{}, err

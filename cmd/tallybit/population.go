@@ -78,7 +78,10 @@ func (s *session) numbered(ctx context.Context) (population, error) {
 		return r.Activity(src, func(text string, _ period.Day) error { return emit(text) })
 	}
 	err := feed.Survey(ctx, s.input, parse, func(_ context.Context, ids iter.Seq2[string, error]) error {
-		for text := range ids {
+		for text, err := range ids {
+			if err != nil {
+				return err
+			}
 			if _, known := numbers[text]; !known {
 				if id, err := parseText(text); err == nil {
 					numbers[id] = int64(len(numbers))

@@ -27,7 +27,8 @@ func TestPositionsLeadBackToLines(t *testing.T) {
 	}
 	files := NewFiles([]string{input.Stdin}, strings.NewReader(text.String()), new(input.Options), NewConsole(&got, 0))
 	suite.Must(Run(t.Context(), files, (*input.Reader).Items, func(_ context.Context, items iter.Seq2[string, error]) (report redisx.LoadReport, _ error) {
-		for item := range items {
+		for item, err := range items {
+			suite.OK(t, err)
 			if r.IntN(10) > 0 {
 				report.Stored++
 				continue

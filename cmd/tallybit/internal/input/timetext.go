@@ -97,12 +97,13 @@ func (t *timeText) zoneOffset() bool {
 	west := t.rest[0] == '-'
 	t.rest = t.rest[1:]
 	digits := t.take(isDigit)
-	hours, minutes := atoi(digits), 0
+	var hours, minutes int
 	switch len(digits) {
 	case 1, 2:
+		hours = atoi(digits)
 		minutes, _ = t.pair()
 	case 4:
-		hours, minutes = hours/100, hours%100
+		hours, minutes = atoi(digits[:2]), atoi(digits[2:])
 	default:
 		return false
 	}

@@ -64,10 +64,10 @@ func (s *survey) node(ctx context.Context, node *redis.Client) error {
 // policy reads INFO, since hosted servers forbid CONFIG.
 func (s *survey) policy(ctx context.Context, node *redis.Client) string {
 	info := node.InfoMap(ctx, "memory")
-	switch policy := info.Item("Memory", "maxmemory_policy"); {
-	case policy == "":
+	switch policy := info.Item("Memory", "maxmemory_policy"); policy {
+	case "":
 		s.warn("the server does not tell its eviction policy; make sure that it is noeviction")
-	case policy == "noeviction":
+	case "noeviction":
 	default:
 		doomed, when := "any key", "when memory is full"
 		if strings.HasPrefix(policy, "volatile-") {
