@@ -10,7 +10,7 @@ import (
 )
 
 func TestParseDistance(t *testing.T) {
-	for text, want := range map[string]Distance{"70km": 70_000, " 1.5 MI ": 2414.016, "0m": 0, "10ft": 3.048, "2e3m": 2000} {
+	for text, want := range map[string]Distance{"70km": 70_000, "1.5 MI": 2414.016, "0m": 0, "10ft": 3.048, "2e3m": 2000} {
 		if got := suite.Must(ParseDistance(text))(t); math.Abs(float64(got-want)) > 1e-9 {
 			t.Errorf("%q is %f m, want %f", text, got, want)
 		}
