@@ -64,7 +64,7 @@ func benchQueueReceive(e *Env) {
 }
 
 func benchQueueAdmin(e *Env) {
-	n := queueScale(e, e.Pick(100, 1000, 10_000))
+	n := queueScale(e, e.Pick(90, 900, 9000)) // asynq's archive stops short of 10,000.
 	size := short(float64(n)) + " dead letters"
 	q := must(queue.Open(e.Ctx, e.Client, "admin", queue.Config{MaxTries: 1}))
 	client, inspector := asynq.NewClientFromRedisClient(e.Redis), asynq.NewInspectorFromRedisClient(e.Redis)
@@ -79,16 +79,17 @@ func benchQueueAdmin(e *Env) {
 	bury()
 	archive()
 
-	e.Compare(Row{Op: "Stats", Size: size, Sides: []Side{{Name: "Tallybit", Call: func(ctx context.Context, _ *rand.Rand) error {
+	stats := Row{Op: "Stats", Size: size, Sides: []Side{{Name: "Tallybit", Call: func(ctx context.Context, _ *rand.Rand) error {
 		agree("dead letters", int64(n), must(q.Stats(ctx)).Groups[0].Dead)
 		return nil
 	}}, {Name: "asynq", Call: func(context.Context, *rand.Rand) error {
-		if e.On == "embedded" { // GetQueueInfo needs MEMORY USAGE.
-			return e.Redis.ZCard(e.Ctx, "asynq:{default}:archived").Err()
-		}
 		agree("archived tasks", n, must(inspector.GetQueueInfo("default")).Archived)
 		return nil
-	}}}})
+	}}}}
+	if e.On == "embedded" { // GetQueueInfo needs MEMORY USAGE.
+		stats.Sides = stats.Sides[:1]
+	}
+	e.Compare(stats)
 
 	// each lists the dead letters, and passes them on from 64 goroutines.
 	each := func(op string, ours func(context.Context, queue.DeadLetter) error, theirs func(queue, id string) error, refill bool) {
