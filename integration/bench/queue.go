@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"runtime"
 	"slices"
 	"strconv"
 	"sync"
@@ -171,6 +172,7 @@ func benchQueueConsume(e *Env) {
 					return err
 				}
 				for handled.Wait(); l.left() > 0; {
+					runtime.Gosched() // The last acknowledgements are on their way.
 				}
 				agree("the sum of the messages", int64(n)*int64(n-1)/2, sum.Load())
 				return nil
