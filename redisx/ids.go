@@ -142,8 +142,9 @@ func encodeID[ID AnyID](id ID) (string, error) {
 		return string(rune(quoted)) + text, nil
 	case len(text) == 36 && text[8] == '-' && text[13] == '-' && text[18] == '-' && text[23] == '-':
 		var packed [17]byte
-		if _, err := hex.Decode(packed[1:], []byte(text[:8]+text[9:13]+text[14:18]+text[19:23]+text[24:])); err != nil {
-			break
+		n, _ := hex.Decode(packed[1:], []byte(text[:8]+text[9:13]+text[14:18]+text[19:23]+text[24:]))
+		if n < 16 {
+			break // Not all are hex digits.
 		}
 		if text == strings.ToLower(text) {
 			return string(packed[:]), nil

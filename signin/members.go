@@ -185,7 +185,7 @@ func (s *scanner) walk(ctx context.Context, root node, shard, low, high int, sho
 			return nil
 		}
 		first, bytes := 64*word, asBytes(words)
-		for i := 0; i < low-first; i++ {
+		for i := range low - first {
 			bytes[i/8] &^= 0x80 >> (i % 8)
 		}
 		for i := 64*len(words) - 1; i > high-first; i-- {

@@ -194,14 +194,15 @@ func (m *merge) add(ctx context.Context, c *cell, keys []string, size, length in
 	}
 	m.cost += cost
 	m.keys, m.args = append(m.keys, keys...), append(m.args, len(keys), ttl)
-	if listed {
+	switch {
+	case listed:
 		m.args = append(m.args, len(c.list), size)
 		for _, offset := range c.list {
 			m.args = append(m.args, offset)
 		}
-	} else if c.bitmap == nil {
+	case c.bitmap == nil:
 		m.args = append(m.args, 0, c.paint(make([]byte, length)))
-	} else {
+	default:
 		m.args = append(m.args, 0, c.bitmap[:length])
 	}
 }
