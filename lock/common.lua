@@ -1,6 +1,5 @@
 -- Shared by the scripts, each of which serves many calls on one shard.
--- KEYS     the shard's fence; then for each call: holders, readers, writers, places;
---          last, a key that is always absent
+-- KEYS     the shard's fence; then for each call: holders, readers, writers, places
 -- ARGV     for each call: ticket, owner, term in ms, number in line
 -- Returns  for each call: a status or an error's text, and two numbers
 --

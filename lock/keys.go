@@ -15,8 +15,8 @@ const shards = 16
 var spaces sync.Map
 
 type shard struct {
-	slot          redisx.Slot
-	fence, absent string
+	slot  redisx.Slot
+	fence string
 }
 
 type keys struct {
@@ -35,7 +35,7 @@ func keysOf(c *redisx.Client, name string) (keys, error) {
 		var all [shards]shard
 		for i := range all {
 			slot := space.Shard(i)
-			all[i] = shard{slot, slot.Key("fence"), slot.Absent()}
+			all[i] = shard{slot, slot.Key("fence")}
 		}
 		known, _ = spaces.LoadOrStore(root, &all)
 	}

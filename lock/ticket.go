@@ -82,13 +82,13 @@ func (t *ticket) send(ctx context.Context, script *redisx.Script, term time.Dura
 }
 
 func plan(b *redisx.Batch, group batch, calls []*redisx.Call[request, reply]) func() error {
-	keys, args := append(make([]string, 0, 2+4*len(calls)), group.shard.fence), make([]any, 0, 4*len(calls))
+	keys, args := append(make([]string, 0, 1+4*len(calls)), group.shard.fence), make([]any, 0, 4*len(calls))
 	for _, call := range calls {
 		in, k := call.In, &call.In.m.keys
 		keys = append(keys, k.holders, k.readers, k.writers, k.places)
 		args = append(args, in.id, in.m.owner, in.term.Milliseconds(), in.number)
 	}
-	cmd := b.Run(group.script, append(keys, group.shard.absent), args...)
+	cmd := b.Run(group.script, keys, args...)
 	return func() error {
 		values, err := cmd.Slice()
 		if err != nil || len(values) != 3*len(calls) {

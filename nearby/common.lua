@@ -3,8 +3,6 @@
 -- KEYS[2]  the hash of records
 -- KEYS[3]  the sorted set of tombstones
 -- KEYS[4]  how many of the first two keys existed after the last write
--- KEYS[5]  a key that never exists, so that the script waits while its slot migrates:
---          there it would be stopped half way on touching a key that it had emptied
 -- ARGV[1]  the stamp below which an item has expired, or 0
 -- A script that takes n ops goes on with
 -- ARGV[2]  the stamp below which a tombstone may be forgotten

@@ -15,7 +15,7 @@ func (x *Index) nameParts(shards int) {
 
 // newPart lists the keys in the order in which common.lua takes them.
 func (x *Index) newPart(home bool, key func(...string) string) *part {
-	p := &part{index: x, home: home, keys: []string{key("geo"), key("items"), key("gone"), key("kept"), key("none")}}
+	p := &part{index: x, home: home, keys: []string{key("geo"), key("items"), key("gone"), key("kept")}}
 	if home {
 		p.keys[0] = key("moving")
 	}

@@ -1,5 +1,5 @@
 -- Shared by the queue's scripts.
--- KEYS[1..4]  layout, state, stream, delayed; the last key is always absent
+-- KEYS[1..4]  layout, state, stream, delayed
 -- ARGV[1]     the id of the layout that the caller opened
 -- Returns     a list that starts with a status
 --

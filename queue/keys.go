@@ -13,7 +13,7 @@ func queueKeys(root redisx.Slot) []string {
 
 // keysWith returns all the keys of a script that has these of its own.
 func (q *Queue) keysWith(own ...string) []string {
-	return slices.Concat(q.keys, own, []string{q.root.Absent()})
+	return slices.Concat(q.keys, own)
 }
 
 func (q *Queue) stateKey() string            { return q.keys[1] }

@@ -32,6 +32,9 @@ type Script struct {
 // NewScript joins the parts, such as shared functions and a body, into one script.
 func NewScript(mode Mode, parts ...string) *Script {
 	source := strings.Join(parts, "\n")
+	if mode != Read {
+		source = "KEYS[#KEYS] = nil " + source // The absent key that Batch.Run adds.
+	}
 	sum := sha1.Sum([]byte(source))
 	return &Script{mode, source, hex.EncodeToString(sum[:])}
 }
@@ -78,9 +81,14 @@ func (b *Batch) plain(mode Mode, args []any) *redis.Cmd {
 
 // Run appends a call of s. The keys, at least one, are all that s may touch.
 func (b *Batch) Run(s *Script, keys []string, args ...any) *redis.Cmd {
-	all := append(make([]any, 0, 3+len(keys)+len(args)), "evalsha", s.sha, len(keys))
+	all := append(make([]any, 0, 4+len(keys)+len(args)), "evalsha", s.sha, len(keys))
 	for _, key := range keys {
 		all = append(all, key)
+	}
+	if s.mode != Read {
+		// In a migrating slot Redis starts a script whose keys are all there, and stops it half
+		// done if it empties one and touches it again. An absent key makes it wait whole.
+		all[2], all = len(keys)+1, append(all, hashTag(keys[0])+absentPart)
 	}
 	cmd := redis.NewCmd(context.Background(), append(all, args...)...)
 	b.cmds = append(b.cmds, &command{Cmder: cmd, key: keys[0], script: s, mode: s.mode})

@@ -77,6 +77,9 @@ func New(rdb redis.UniversalClient, cfg Config) (*Client, error) {
 		c.direct = cfg.WaitReplicas > 0
 		c.slotted.Store(true)
 	default: // An application's wrapper may hide a Ring.
+		if cfg.WaitReplicas > 0 {
+			return nil, Errorf(ErrInvalid, "redisx: WaitReplicas needs the go-redis client itself, not a %T", rdb)
+		}
 		c.slotted.Store(true)
 	}
 	return c, nil
@@ -92,6 +95,11 @@ func (c *Client) Now() time.Time {
 	}
 	return c.cfg.Now()
 }
+
+// Slotted reports whether the keys of one command must share a hash tag, as on
+// a Cluster or a Ring. It may turn true when a server first refuses mixed slots,
+// and a Merger with OneCommand then makes its calls again.
+func (c *Client) Slotted() bool { return c.slotted.Load() }
 
 // Native reports whether the server has Redis's whole command set, BITFIELD
 // for one. miniredis has not. The server is asked once.

@@ -27,6 +27,15 @@ func TestBadSettings(t *testing.T) {
 	suite.Is(t, err, redisx.ErrInvalid, "name")
 }
 
+func TestWrappedClientIsNotTakenForOneNode(t *testing.T) {
+	wrapped := struct{ redis.UniversalClient }{suite.Embedded(t).Redis}
+	_, err := redisx.New(wrapped, redisx.Config{WaitReplicas: 1})
+	suite.Is(t, err, redisx.ErrInvalid, "WaitReplicas")
+	space := suite.Must(suite.Must(redisx.New(wrapped, redisx.Config{}))(t).Space("test", "s"))(t)
+	suite.Must(space.Open(t.Context()))(t)
+	suite.Is(t, space.Drop(t.Context()), redisx.ErrInvalid, "nodes")
+}
+
 func TestClockMovesTimeAndTTLs(t *testing.T) {
 	ctx := t.Context()
 	c, clock := redistest.New(t)

@@ -64,7 +64,9 @@ func (c *Client) eachMaster(ctx context.Context, fn func(context.Context, redis.
 		ForEachShard(context.Context, func(context.Context, *redis.Client) error) error
 	}:
 		return rdb.ForEachShard(ctx, each)
-	default:
+	case *redis.Client:
 		return fn(ctx, rdb)
+	default: // It may hide a Cluster, of which one node would be scanned.
+		return Errorf(ErrInvalid, "a %T does not show its nodes, which must each be scanned; give redisx.New the go-redis client itself", rdb)
 	}
 }

@@ -10,6 +10,12 @@ import (
 // MaxName is the longest name of a structure, in bytes.
 const MaxName = 512
 
+// The parts of redisx's own keys in a package's slot. No escaped part reads like them.
+const (
+	absentPart = ":%none"
+	waitPart   = ":%wait"
+)
+
 // Space names the keys of one structure. Every key has one of three forms:
 //
 //	prefix:{kind:name}:part:part         Root

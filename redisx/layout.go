@@ -196,3 +196,12 @@ func (l *Layout) checkBriefly(ctx context.Context) {
 	case <-time.After(recheckWait):
 	}
 }
+
+// CheckWith is Check as a part of b, which saves a report a round trip. Call
+// verdict once b has succeeded.
+func (l *Layout) CheckWith(b *Batch) (verdict func() error) {
+	key := l.space.layoutKey()
+	cmd := redis.NewMapStringStringCmd(context.Background(), "hgetall", key)
+	b.Add(Read, key, cmd)
+	return func() error { return l.update(cmd.Val()) }
+}

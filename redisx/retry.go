@@ -156,6 +156,9 @@ func (cmd *command) describe() error {
 	keys := []any{cmd.key}
 	if args := cmd.Args(); cmd.brokeOff() {
 		n, _ := args[2].(int)
+		if cmd.mode != Read {
+			n-- // The absent key.
+		}
 		keys = args[3 : 3+n]
 	} else if cmd.Name() == "bitop" {
 		keys = args[2:]

@@ -67,8 +67,7 @@ func (c *Client) pipeline(ctx context.Context, to redis.Cmdable, cmds []*command
 		wait = redis.NewIntCmd(ctx, "wait", c.cfg.WaitReplicas, replicaWaitMillis)
 		// WAIT covers only what this connection changed. A write that found its work
 		// done, by a lost attempt for one, changes nothing, so a scratch write goes first.
-		scratch := hashTag(cmds[0].key) + ":%wait" // No escaped part reads like this.
-		all = append(all, redis.NewStatusCmd(ctx, "set", scratch, "", "px", replicaWaitMillis), wait)
+		all = append(all, redis.NewStatusCmd(ctx, "set", hashTag(cmds[0].key)+waitPart, "", "px", replicaWaitMillis), wait)
 	}
 	pipe := to.Pipeline()
 	err := pipe.BatchProcess(ctx, all...)

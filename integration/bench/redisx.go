@@ -17,14 +17,17 @@ func benchDo(e *Env) {
 		keys[i] = "k" + strconv.Itoa(i)
 	}
 	cmds := func(r *rand.Rand) [][]string { return [][]string{{"setbit", keys[r.IntN(len(keys))], "7", "1"}} }
-	e.CompareCalls(Row{Op: "Do, one SETBIT", Size: short(float64(len(keys))) + " keys", Sides: append([]Side{
-		{Name: "Tallybit", Call: func(ctx context.Context, r *rand.Rand) error {
-			var b redisx.Batch
-			b.Write("setbit", keys[r.IntN(len(keys))], "7", "1")
-			return e.Client.Do(ctx, &b)
-		}},
+	do := func(ctx context.Context, r *rand.Rand) error {
+		var b redisx.Batch
+		b.Write("setbit", keys[r.IntN(len(keys))], "7", "1")
+		return e.Client.Do(ctx, &b)
+	}
+	size := short(float64(len(keys))) + " keys"
+	e.CompareCalls(Row{Op: "Do, one SETBIT", Size: size, Sides: append([]Side{{Name: "Tallybit", Call: do}, e.Recipe(cmds)}, e.AutoPipelined(cmds)...)})
+	e.Compare(Row{Op: "Do, with a context that cannot end", Size: size, Sides: []Side{
+		{Name: "Tallybit", Call: func(_ context.Context, r *rand.Rand) error { return do(context.Background(), r) }},
 		e.Recipe(cmds),
-	}, e.AutoPipelined(cmds)...)})
+	}})
 	var b redisx.Batch
 	b.Write("setbit", "agreed", 7, 1)
 	check(e.Client.Do(e.Ctx, &b))

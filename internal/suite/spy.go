@@ -68,6 +68,10 @@ type spyClient struct {
 
 func (c spyClient) Pipeline() redis.Pipeliner { return spyPipe{c.UniversalClient.Pipeline(), c.spy} }
 
+func (c spyClient) ForEachMaster(ctx context.Context, fn func(context.Context, *redis.Client) error) error {
+	return EachMaster(ctx, c.UniversalClient, fn)
+}
+
 type spyPipe struct {
 	redis.Pipeliner
 	spy *Spy
