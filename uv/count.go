@@ -108,6 +108,11 @@ func (c *Counter) Hours(ctx context.Context, span period.Span, pages ...string) 
 	stats, err := c.report(ctx, span, 24*len(targets), func(r *reader) {
 		for day := range span.Days() {
 			stored := slices.DeleteFunc(slices.Clone(targets), func(t target) bool { return len(r.calendar.daysOf(t, day.Span())) == 0 })
+			for _, t := range stored {
+				if t.label != siteLabel {
+					r.beforeHours(t, day)
+				}
+			}
 			for i, start := range c.hoursOf(day) {
 				hours = append(hours, Hour{Start: start})
 				for _, t := range stored {

@@ -77,6 +77,7 @@ type reader struct {
 	seals    map[string]string
 	sum      sum
 	results  []Stats
+	reopened [maxShards]bool // of the day whose hours are being read
 
 	only    string // the key of the current result's sketch, while it has just one
 	joining bool   // it has more
@@ -159,7 +160,7 @@ func (r *reader) bucket(t target, b bucket) {
 	r.batch.Add(redisx.Read, key, cmd)
 	r.then(func() error {
 		text, present := cmd.Val()[0].(string)
-		if overflowed, reopened := cmd.Val()[1] != nil, cmd.Val()[2] != nil; overflowed && (reopened || !present) {
+		if overflowed, reopened := cmd.Val()[1] != nil, cmd.Val()[2] != nil || r.reopened[t.shard]; overflowed && (reopened || !present) {
 			r.sum.capped = r.sum.capped || t.label != siteLabel && t.label != otherLabel
 		}
 		if !present {
@@ -168,6 +169,16 @@ func (r *reader) bucket(t target, b bucket) {
 		views, err := parseViews(key, text)
 		r.sum.views += views
 		return err
+	})
+}
+
+// beforeHours precedes a page's hours of a day. A page is let in for the whole day,
+// so an hour that turned it away may have counted it since, and bear no mark of that.
+func (r *reader) beforeHours(t target, day period.Day) {
+	cmd := r.batch.Read("hget", r.tableKey(t.shard, dayBucket(day)), reopenedField)
+	r.then(func() error {
+		r.reopened[t.shard] = cmd.Val() != nil
+		return nil
 	})
 }
 

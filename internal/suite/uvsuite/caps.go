@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 	"testing"
+	"time"
 
 	"github.com/tallybit/tallybit/internal/suite"
 	"github.com/tallybit/tallybit/period"
@@ -51,6 +52,18 @@ func capCanBeChanged(t *testing.T, e *suite.Env) {
 	hit(t, open(t, e, uv.Config{}), visit(jan1, "/d", "u"), visit(jan1, "/e", "u"))
 	suite.Equal(t, ranking(t, c, jan1.Span(), 9), []string{"/a 1 1", "/b 1 1", "/d 1 1", "/e 1 1"})
 	suite.Is(t, second(uv.Open(ctx, e.Client, "site", uv.Config{MaxPages: 1})), redisx.ErrLayout, "max-pages")
+}
+
+// cappedHoursSaySo has a page turned away in one hour, let in by another, and then counted in the first.
+func cappedHoursSaySo(t *testing.T, e *suite.Env) {
+	ctx, c := t.Context(), open(t, e, uv.Config{Shards: 1, MaxPages: 1, Hours: true})
+	hit(t, c, visit(jan1, "/a", "u"), visit(jan1, "/b", "u"), visit(jan1+1, "/b", "u"), visit(jan1+1, "/c", "u"))
+	suite.OK(t, c.SetMaxPages(ctx, 2))
+	hit(t, c, uv.Visit{Page: "/b", Visitor: "u", At: noon(jan1).Add(-time.Hour)}, visit(jan1, "/b", "u"))
+	hours := suite.Must(c.Hours(ctx, period.Span{First: jan1, Last: jan1 + 1}, "/b"))(t)
+	whole := uv.Stats{Visitors: 1, Views: 1, StdErr: 0.5}
+	suite.Equal(t, []uv.Stats{hours[11].Stats, hours[24+12].Stats}, []uv.Stats{whole, whole})
+	suite.Equal(t, hours[12].Stats, uv.Stats{Visitors: 1, Views: 1, StdErr: 0.5, Capped: true})
 }
 
 func loadKeepsTheMostViewed(t *testing.T, e *suite.Env) {

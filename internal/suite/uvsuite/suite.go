@@ -20,7 +20,7 @@ func Run(t *testing.T, s suite.Server) {
 	s.Run(t,
 		workedExample, daysAreAUnion, siteOnlyVisits, agreesWithModel, accessLog, errorIsWithinBounds, countsEqualPFCOUNT,
 		daysFollowTheZone, hoursFollowClockChanges, online, concurrentHits, badInput, hostileNames, idsAreNeverSent,
-		capSendsTheRestToOther, capCanBeChanged, loadKeepsTheMostViewed, topOfManyPages,
+		capSendsTheRestToOther, capCanBeChanged, cappedHoursSaySo, loadKeepsTheMostViewed, topOfManyPages,
 		yearIsReadFromRollups, lateWritesReachRollups, hitDuringRollup, noRollupsWritesNothing,
 		loadLeavesWhatHitDoes, loadRejectsByPosition, loadStopsOnError, loadAgainDoublesNothing, loadIDMustNameOneInput,
 		killedLoadRunsAgain, loadAgainAfterExpiry, loadInChunks,
