@@ -77,15 +77,22 @@ func (w *writer) add(ctx context.Context, hashes []uint64) error {
 func (st *state) rebuilding() bool { return st.next != nil && st.Window == 0 }
 
 func (w *writer) addNew(ctx context.Context, hash uint64) (bool, error) {
-	var first *generation // where this call was the first to add the item
+	var (
+		first      *generation // where this call was the first to add the item
+		unrivalled bool        // and before it was superseded, so that callers in its successor see the item there
+	)
 	st, found, err := w.onCurrent(ctx, redisx.Idempotent, func(st *state) (marks, error) {
 		a := access{gen: st.current, previous: st.previous, mode: redisx.Once}
-		if a.previous.is(first) {
-			a.previous = nil // The filter rotated under this call, which would now find its own write.
+		rotated := first != nil && a.previous.is(first)
+		if rotated {
+			a.previous = nil // This call would find its own write there.
 		}
 		found, err := w.writeOne(ctx, a, hash)
+		if rotated && unrivalled {
+			found &^= held // Whoever set these bits was told "old".
+		}
 		if found&(held|heldBefore|lost) == 0 {
-			first = st.current
+			first, unrivalled = st.current, found&superseded == 0
 		}
 		return found, err
 	})

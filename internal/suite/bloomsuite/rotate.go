@@ -80,7 +80,7 @@ func rotationByTheServersClock(t *testing.T, e *suite.Env) {
 	suite.Equal(t, forgot.Load(), 4)
 }
 
-// The window ends between an AddNew's write and its reply.
+// The window ends between an AddNew's write and its reply, and a repeat of the item gets in before the call goes on.
 func rotationUnderACall(t *testing.T, e *suite.Env) {
 	spy := e.Spy(t)
 	f := openOn(t, spy.Client, rotating)
@@ -92,6 +92,7 @@ func rotationUnderACall(t *testing.T, e *suite.Env) {
 		return err
 	})
 	turn(t, e, 1)
+	suite.Equal(t, suite.Must(open(t, e, rotating).AddNew(t.Context(), "x"))(t), false)
 	e.SetNow(e.Now().Add(rotating.Window))
 	suite.OK(t, thaw())
 	suite.Equal(t, isNew, true)
