@@ -3,6 +3,7 @@ package bloom
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"iter"
 
 	"github.com/tallybit/tallybit/redisx"
@@ -18,7 +19,7 @@ import (
 //
 // If Rebuild fails or its process dies, the old content stays in force. If a second
 // Rebuild or Import begins meanwhile, the first fails with ErrOvertaken. Yielded
-// errors are treated as by Load.
+// errors are treated as by Load, but if items yields nothing else, Rebuild fails.
 func (f *Filter) Rebuild(ctx context.Context, items iter.Seq2[string, error], size Size) (redisx.LoadReport, error) {
 	report, err := f.rebuild(ctx, items, size)
 	return report, f.fail("rebuild", err)
@@ -42,6 +43,10 @@ func (f *Filter) rebuild(ctx context.Context, items iter.Seq2[string, error], si
 		report, err = inChunks(ctx, items, size.Capacity, func(hashes []uint64) error {
 			return checkFilled(w.write(ctx, g, hashes))
 		})
+		if err == nil && report.Stored == 0 && report.Rejected > 0 {
+			// A query that was refused looks like this, and an empty filter would rule out every id.
+			return fmt.Errorf("the source gave errors and no item, so the old content stays: %w", report.Rejections[0].Err)
+		}
 		return err
 	})
 	return report, err

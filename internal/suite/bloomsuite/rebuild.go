@@ -193,7 +193,10 @@ func rebuildsUnderLoad(t *testing.T, e *suite.Env) {
 func failedRebuildIsUndone(t *testing.T, e *suite.Env) {
 	f := open(t, e, several)
 	for name, fail := range map[string]func(cancel func(), yield func(string, error) bool){
-		"EOF":      func(_ func(), yield func(string, error) bool) { yield("", io.ErrUnexpectedEOF) },
+		"EOF": func(_ func(), yield func(string, error) bool) { yield("", io.ErrUnexpectedEOF) },
+		"bad span": func(_ func(), yield func(string, error) bool) {
+			yield("", redisx.Errorf(redisx.ErrInvalid, "bad span"))
+		},
 		"canceled": func(cancel func(), _ func(string, error) bool) { cancel() },
 		"panic":    func(func(), func(string, error) bool) { panic(errors.New("panic")) },
 	} {
