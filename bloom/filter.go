@@ -183,7 +183,11 @@ func (f *Filter) shapeFor(cfg Config) (shape, error) {
 	if f.native && !f.client.Slotted() { // miniredis copies a shard for each bit that it sets.
 		shards = fewShards
 	}
-	return shapeFor(size, shards)
+	s, err := shapeFor(size, shards)
+	if err == nil && cfg.Window != 0 && cfg.Window < timeToMake(s) { // Each generation could be out of date before it is ready.
+		err = redisx.Errorf(redisx.ErrInvalid, "window %v is too short to allocate %d MiB in each; make it at least %v, or lower the capacity", cfg.Window, s.bytes()>>20, timeToMake(s))
+	}
+	return s, err
 }
 
 func field[T comparable](name string, want, byDefault T, format func(T) string) redisx.Field {
@@ -204,7 +208,7 @@ func (f *Filter) fail(verb string, err error) error {
 	if err == nil {
 		return nil
 	}
-	return fmt.Errorf("bloom: %s %q: %w", verb, f.name, err)
+	return fmt.Errorf("bloom: %s %.80q: %w", verb, f.name, err)
 }
 
 func errLost(what string) error {

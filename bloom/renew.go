@@ -6,12 +6,15 @@ import (
 	"time"
 )
 
+// timeToMake is a generous guess at how long a generation's bytes take to allocate, in whole seconds.
+func timeToMake(s shape) time.Duration {
+	const bytesASecond = 20 << 20
+	return time.Duration(s.bytes()/bytesASecond) * time.Second
+}
+
 // patience is how long making a generation may take before others think its maker dead.
 // Being wrong costs time, never an item.
-func patience(s shape) time.Duration {
-	const bytesASecond = 20 << 20
-	return 3*time.Second + time.Duration(s.bytes()/bytesASecond)*time.Second
-}
+func patience(s shape) time.Duration { return 3*time.Second + timeToMake(s) }
 
 // renew returns a state whose current generation is fit for use. It makes the first
 // one, or that of a rotating filter's new window, or waits for whoever is at it.

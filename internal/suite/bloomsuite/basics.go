@@ -213,8 +213,9 @@ func badSettings(t *testing.T, e *suite.Env) {
 	}
 	configs := map[string]bloom.Config{
 		"needs a capacity": {ErrorRate: 0.01}, "window 1ms": {Capacity: 9, Window: time.Millisecond}, "TTL -1s": {Capacity: 9, TTL: -time.Second},
-		"not both": {Capacity: 9, Window: time.Hour, TTL: time.Hour},
-		"GiB":      {Capacity: bloom.MaxCapacity, ErrorRate: bloom.MinErrorRate, Window: time.Hour},
+		"too short": {Capacity: 30_000_000, Window: time.Second},
+		"not both":  {Capacity: 9, Window: time.Hour, TTL: time.Hour},
+		"GiB":       {Capacity: bloom.MaxCapacity, ErrorRate: bloom.MinErrorRate, Window: time.Hour},
 	}
 	for words, size := range sizes {
 		configs[words] = bloom.Config{Capacity: size.Capacity, ErrorRate: size.ErrorRate}
