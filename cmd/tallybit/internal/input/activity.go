@@ -11,8 +11,9 @@ import (
 
 // The usual names of columns, folded, the likeliest first.
 var (
-	userNames = strings.Fields(`userid uid user customerid customer memberid member accountid account visitorid visitor
-		playerid player clientid client distinctid personid subscriberid username login email deviceid uuid id 用户id 用户`)
+	userNames = strings.Fields(`userid uid user customerid customer memberid accountid visitorid visitor playerid player
+		clientid distinctid personid subscriberid 用户id 用户 username email member account login client deviceid uuid id`)
+	bareIDs   = []string{"uuid", "id"}
 	timeNames = strings.Fields(`eventtime eventtimestamp eventdate timestamp datetime date time ts day occurredat
 		logintime logindate loginat activitydate visitdate orderdate purchasedate transactiondate invoicedate checkindate
 		createdat created createtime dt at when unixtime epoch timestampms datum fecha 日期 时间`)
@@ -61,7 +62,7 @@ func checkID(id string) error {
 	switch id {
 	case "":
 		return errors.New("the id is empty")
-	case "NULL", "null", `\N`, "NaN", "N/A", "n/a", "#N/A", "#REF!", "#VALUE!", "#NAME?", "#DIV/0!":
+	case "NULL", "null", `\N`, "None", "undefined", "<NA>", "NaN", "N/A", "n/a", "#N/A", "#REF!", "#VALUE!", "#NAME?", "#DIV/0!":
 		return fmt.Errorf("the id is %s, which stands for a missing value", id)
 	}
 	if n := len(id); n >= 5 && id[n-3] == '+' && rounded.MatchString(id) {

@@ -98,6 +98,8 @@ func TestActivityAsPeopleSaveIt(t *testing.T) {
 		"blank rows":         "\n\nuser,date,\n\n7,2025-03-04,\n  \n,,\nann,2025-03-14,\n,,\n",
 		"quotes":             "\"note\", \"user\" ,\"date\"\n\"a, \"\"b\"\"\nc\",\"7\",\"2025-03-04\"\n\"Big\" Shop,ann,\"Mar 14, 2025\"\n",
 		"a row id":           "id,created_at,user_id\n1,2025-03-04,7\n2,2025-03-14,ann\n",
+		"a client's kind":    "client,date,username\nios,2025-03-04,7\nios,2025-03-14,ann\n",
+		"a plain id":         "id,date,paid\n7,2025-03-04,1\nann,2025-03-14,1\n",
 		"date beside time":   "time,day,user\n10:20,2025-03-04,7\n11:00,2025-03-14,ann\n",
 		"joined files":       "user,date\n7,2025-03-04\nuser,date\nann,2025-03-14\n",
 		"JSON Lines":         `{"user_id":7.0,"x":{"date":[1,"}"]},"ts":1741083630}` + "\n\n" + `{"TS":"2025-03-14","User_ID":"\u0061nn"}`,
@@ -120,6 +122,23 @@ func TestColumnsAndSeparatorsCanBeGiven(t *testing.T) {
 		suite.Equal(t, out.notices, nil)
 	}
 	read(activity, "1,7,2025-03-04\n2,ann,2025-03-14\n", Options{ID: "2"}).has(t, twoLogins)
+}
+
+func TestARowsOwnIDIsNotTakenForTheUser(t *testing.T) {
+	for other, text := range map[string]string{
+		"buyer_id": "id,buyer_id,date\n1,7,2025-03-04\n2,ann,2025-03-14\n",
+		"buyerId":  "UUID,buyerId,date\n1,7,2025-03-04\n2,ann,2025-03-14\n",
+		"actor.id": `[{"id":1,"actor":{"id":7},"date":"2025-03-04"},{"id":2,"actor":{"id":"ann"},"date":"2025-03-14"}]`,
+	} {
+		suite.Fails(t, read(activity, text, Options{}).err, other+`" is the user; say which with --id`)
+		read(activity, text, Options{ID: other}).has(t, twoLogins)
+	}
+	read(activity, "id,order_id,date\n7,1,2025-03-04\nann,2,2025-03-14\n", Options{ID: "id"}).has(t, twoLogins)
+	read(places, "id,owner_id,lat,lon\na,1,2,3\n", Options{}).has(t, []string{"a 2 3"})
+}
+
+func TestAProgramsWordForNothingIsNoUser(t *testing.T) {
+	read(activity, "user,date\nNone,2025-03-04\nundefined,2025-03-04\n<NA>,2025-03-04\n", Options{}).has(t, nil, "2 missing", "3 missing", "4 missing")
 }
 
 func TestAGuessIsAnnounced(t *testing.T) {

@@ -3,6 +3,7 @@ package input
 import (
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -76,7 +77,20 @@ func (sc schema) missing(index []int, cells []string) error {
 			return fmt.Errorf("%s and %s name the same column", sc.columns[j].flag, c.flag)
 		}
 	}
-	return nil
+	return sc.checkBareID(cells, index[0])
+}
+
+// qualifiedID matches buyer_id, buyerId and buyer.id, but not paid.
+var qualifiedID = regexp.MustCompile(`[_ .-](?i:id)$|[a-z]I[dD]$`)
+
+// checkBareID refuses a plain "id" beside another kind of id. It probably numbers
+// the rows, and would make a new user of each.
+func (sc schema) checkBareID(header []string, id int) error {
+	c, other := sc.columns[0], slices.IndexFunc(header, qualifiedID.MatchString)
+	if sc.anyID || c.given != "" || other < 0 || other == id || !slices.Contains(bareIDs, fold(header[id])) {
+		return nil
+	}
+	return fmt.Errorf("cannot tell whether %s or %s is the user; say which with %s", quote(header[id]), quote(header[other]), c.flag)
 }
 
 // try finds the layout that the sample has if sep is its separator.
