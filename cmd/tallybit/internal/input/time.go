@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"strconv"
 	"strings"
 	"time"
 
@@ -160,13 +161,21 @@ func civilDay(year, month, day int) (period.Day, bool) {
 	return d, day >= 1 && d < monthStarts[i+1]
 }
 
+// unixNow tells 2025030410, a date and an hour, from the same digits as a Unix time in 2034.
+var unixNow = strconv.FormatInt(time.Now().Add(24*time.Hour).Unix(), 10)
+
 // parseNumber tells the kinds of number apart by their length.
 func parseNumber(digits string) (moment, error) {
 	switch n := len(digits); {
 	case n == 8:
 		return onDate(moment{}, atoi(digits[:4]), atoi(digits[4:6]), atoi(digits[6:]))
-	case n == 14, n == 12 && strings.HasPrefix(digits, "20"): // As milliseconds, the latter would lie in 1976.
+	case n == 14, n == 12 && digits >= "1970" && digits < "21": // As milliseconds, the latter would lie in 1976.
 		return parseTime(digits[:8]+"T"+digits[8:], "")
+	case n == 10 && digits >= "1970" && digits < "21" && digits > unixNow: // As seconds, it has yet to happen.
+		if m, err := parseTime(digits[:8]+"T"+digits[8:]+"00", ""); err == nil {
+			return m, nil
+		}
+		fallthrough
 	case n == 9, n == 10, n == 12, n == 13, n == 15, n == 16, n == 18, n == 19:
 		var unix int64
 		for _, digit := range []byte(digits[:9+n%3]) {

@@ -56,6 +56,7 @@ func TestDates(t *testing.T) {
 		{"4/13/2025 12:00 AM", "", "2025-04-13"},
 		{"Sept 3rd, 2025", "", "2025-09-03"},
 		{"20240229", "", "2024-02-29"},
+		{"199701011200", "", "1997-01-01"},
 		{"2016-12-31T23:59:60Z", "", "2016-12-31"},
 		{"2025-03-04 23:00:00-05", "", "2025-03-05"},
 	} {
@@ -70,6 +71,18 @@ func TestDates(t *testing.T) {
 	}
 	_, err := (&Options{Order: MonthFirst}).day("14/03/2025")
 	suite.Fails(t, err, "calendar")
+}
+
+func TestADateWithAnHourIsNotAUnixTimeYetToCome(t *testing.T) {
+	defer func(now string) { unixNow = now }(unixNow)
+	for _, c := range [][3]string{
+		{"1800000000", "2025030410", "2025-03-04"},
+		{"1800000000", "2025990410", "2034-03-14"},
+		{"2030000000", "2025030410", "2034-03-03"},
+	} {
+		unixNow = c[0]
+		suite.Equal(t, suite.Must(new(Options).day(c[1]))(t).String(), c[2])
+	}
 }
 
 func TestAMidnightThatTheClockSkippedStaysInItsDay(t *testing.T) {
