@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"iter"
-	"slices"
 	"strconv"
 
 	"github.com/spf13/cobra"
@@ -20,7 +19,6 @@ import (
 const checkBytes = 32 << 20
 
 func (s *session) bloomCommand() *cobra.Command {
-	var check string
 	cmd := &cobra.Command{
 		Use:   "bloom [FILE...] --check FILE2",
 		Short: "Count how many items may be in a Bloom filter",
@@ -29,15 +27,12 @@ func (s *session) bloomCommand() *cobra.Command {
 	}
 	load := s.itemsFlags(cmd)
 	cmd.RunE = s.reporting(job{title: "Bloom filter", name: itemsName, do: func(ctx context.Context) (report.Report, error) {
-		if check == input.Stdin && slices.Contains(s.paths, check) {
-			return nil, usage("standard input can be read only once")
-		}
 		if err := s.prepare(ctx, "bloom", load); err != nil {
 			return nil, err
 		}
-		return s.lookUp(ctx, check)
+		return s.lookUp(ctx, s.candidates)
 	}})
-	cmd.Flags().StringVar(&check, "check", "", "the `FILE` of items to look up, one a line")
+	cmd.Flags().StringVar(&s.candidates, "check", "", "the `FILE` of items to look up, one a line")
 	_ = cmd.MarkFlagRequired("check") // The flag exists.
 	return cmd
 }

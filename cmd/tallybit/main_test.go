@@ -81,14 +81,15 @@ func server(t *testing.T) (e *suite.Env, flags string) {
 
 func TestWrongUsage(t *testing.T) {
 	for line, words := range map[string]string{
-		"frobnicate":                           "unknown command",
-		"active - --frob":                      "unknown flag",
-		"active":                               "give a file",
-		"active - --redis redis://127.0.0.1:1": "not both",
-		"active - --json --csv":                "not both",
-		"active - -":                           "only once",
-		"active - --by year":                   "day, week or month",
-		"active - --zone Local":                "Asia/Shanghai",
+		"frobnicate":                                 "unknown command",
+		"active - --frob":                            "unknown flag",
+		"active":                                     "give a file",
+		"active - --redis redis://127.0.0.1:1":       "not both",
+		"active - --json --csv":                      "not both",
+		"active - -":                                 "only once",
+		"active - --event login":                     "picks no rows",
+		"active - --by year":                         "day, week or month",
+		"active - --zone Local":                      "Asia/Shanghai",
 		"active - --from 2025-02-01 --to 2025-01-01": "after",
 		"active - --from 01/02/2025":                 "2006-01-02",
 		"active - --dense 9-1":                       "lowest",
@@ -123,6 +124,7 @@ func TestFailures(t *testing.T) {
 	tallybit(t, "user,date\n1,03/04/2025\n", "active -").says(t, failed, "line 2", "--date-order")
 	path := file(t, "a.csv", logins)
 	tallybit(t, "", "active", path, "--html", path).says(t, wrongUsage, "overwrite")
+	tallybit(t, "x", "bloom - --check", path, "--html", path).says(t, wrongUsage, "overwrite")
 	suite.Equal(t, string(suite.Must(os.ReadFile(path))(t)), logins)
 }
 

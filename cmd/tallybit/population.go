@@ -40,7 +40,7 @@ func (s *session) activityFlags(cmd *cobra.Command) {
 	s.orderFlag(cmd)
 	cmd.Flags().StringVar(&s.file.Time, "time", "", "the `COLUMN` of dates or times, by name or by number from 1")
 	cmd.Flags().Var(parsed(&s.dense, "MIN-MAX", "", parseRange), "dense", "the ids are whole numbers that fill this range (default any text)")
-	cmd.Flags().StringVar(&s.event, "event", "active", "the `NAME` of the event, and of the check-in programme")
+	cmd.Flags().StringVar(&s.event, "event", "active", "the `NAME` in Redis of the event and of the check-in programme; it picks no rows")
 }
 
 // population chooses the ids: as the flags say, else as they are stored, else text.

@@ -42,6 +42,7 @@ type session struct {
 	by           period.Grain
 	file         input.Options
 	filter       bloom.Config
+	candidates   string // the file of bloom --check
 	dense        *idRange
 	event        string
 	expected     int
@@ -113,12 +114,17 @@ func (s *session) perform(cmd *cobra.Command, paths []string, j job) error {
 }
 
 func (s *session) check(cmd *cobra.Command, paths []string, j job) error {
+	if cmd.Flags().Changed("check") {
+		paths = append(slices.Clip(paths), s.candidates)
+	}
 	stdin := slices.Index(paths, input.Stdin)
 	switch {
 	case s.json && s.csv:
 		return usage("give --json or --csv, not both")
 	case !j.dated && (cmd.Flags().Changed("from") || cmd.Flags().Changed("to")):
 		return usage("--from and --to choose the periods shown, and %s shows none", cmd.CommandPath())
+	case s.target.URL == "" && cmd.Flags().Changed("event"):
+		return usage("--event names an event in Redis, and picks no rows of a file; filter the file first")
 	case s.shown.Len() == 0:
 		return usage("--from %v is after --to %v", s.shown.First, s.shown.Last)
 	case stdin >= 0 && slices.Contains(paths[stdin+1:], input.Stdin):
