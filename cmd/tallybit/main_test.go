@@ -158,6 +158,7 @@ func TestAPasswordIsNeverPrinted(t *testing.T) {
 		"active --redis redis://:1#hunter2@" + addr,
 		"active --redis redis://" + addr + "?master_name=m&password=a&hunter2=",
 		"active redis://:hunter2@" + addr,
+		"active ann:hunter2@" + addr,
 		"active -redis=redis://:hunter2@" + addr,
 		"active --by redis://:hunter2@" + addr,
 		"inspect redis://" + addr + "?password=hunter2",

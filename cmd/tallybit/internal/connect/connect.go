@@ -154,12 +154,12 @@ func modeOf(ctx context.Context, rdb redis.UniversalClient) (string, error) {
 	}
 }
 
-var secrets = regexp.MustCompile(`(?s)(://).*(@)|(password=)\S*`)
+var secrets = regexp.MustCompile(`(?s)(://).*(@)|(:)\S*(@)|(password=)\S*`)
 
 // Redact hides the password of any URL in a message, such as one that was given where a file belongs.
 func Redact(message string) string {
 	if strings.Contains(message, ErrURL.Error()) {
 		return message
 	}
-	return secrets.ReplaceAllString(message, "$1$3***$2")
+	return secrets.ReplaceAllString(message, "$1$3$5***$2$4")
 }
