@@ -140,7 +140,7 @@ func (a activity) retention(ctx context.Context, periods int) (report.Retention,
 	)
 	if a.span.Len() > 0 {
 		known := len(period.Span{First: a.span.First, Last: a.last}.Periods(a.By)) - 1
-		table, err = a.event.Retention(ctx, signin.RetentionQuery{Cohorts: a.span, Grain: a.By, Periods: max(1, min(periods, known)), Today: a.Through + 1})
+		table, err = a.event.Retention(ctx, signin.RetentionQuery{Cohorts: a.span, Grain: a.By, Periods: max(1, min(periods, known)), Today: min(a.Through+1, redisx.MaxDay)})
 	}
 	return report.NewRetention(a.Timeline, table, periods, a.last), err
 }

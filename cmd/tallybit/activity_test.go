@@ -117,6 +117,16 @@ func TestDaysBeginInTheZone(t *testing.T) {
 	tallybit(t, night, "load activity -"+at).says(t, done)
 	tallybit(t, "", streak+at).prints(t, two)
 	tallybit(t, night, "load activity - --zone UTC"+at).says(t, failed, "zone is America/Chicago")
+
+	tallybit(t, night+morning, "load activity - --name fixed --zone=-05:00"+at).says(t, done)
+	tallybit(t, "", streak+at+" --name fixed --zone=-05:00:00").prints(t, two)
+}
+
+func TestRetentionReachesTheLastDayThatCanBeStored(t *testing.T) {
+	for by, first := range map[string]string{"day": "2099-12-30", "week": "2099-12-21", "month": "2099-11-01"} {
+		r := tallybit(t, "user,date\nann,"+first+"\nann,2099-12-31\n", "retention - --periods 1 --csv --by "+by)
+		mentions(t, r.says(t, done).out, first+",1,1\n")
+	}
 }
 
 func TestEveryRejectedRowIsNamedByItsLine(t *testing.T) {

@@ -97,9 +97,11 @@ func parseDay(text string) (period.Day, error) {
 }
 
 func parseZone(text string) (*time.Location, error) {
-	if t, err := time.Parse("-07:00", text); err == nil {
-		_, offset := t.Zone()
-		return time.FixedZone(text, offset), nil
+	for _, layout := range []string{"-07:00", "-07:00:00"} { // inspect shows the latter.
+		if t, err := time.Parse(layout, text); err == nil {
+			_, offset := t.Zone()
+			return time.FixedZone(text, offset), nil
+		}
 	}
 	zone, err := time.LoadLocation(text)
 	if err != nil || text == "Local" {

@@ -11,6 +11,7 @@ import (
 	"github.com/tallybit/tallybit/cmd/tallybit/internal/report"
 	"github.com/tallybit/tallybit/internal/suite"
 	"github.com/tallybit/tallybit/lock"
+	"github.com/tallybit/tallybit/rank"
 	"github.com/tallybit/tallybit/uv"
 )
 
@@ -123,6 +124,15 @@ func TestInspect(t *testing.T) {
 	suite.Equal(t, fmt.Sprintln(users.Kind, users.Name, users.Settings["zone"], users.Settings["id-max"], users.Expiring), "signin a:{b}* Asia/Tokyo 9 0\n")
 	suite.Equal(t, int(users.Keys), stored)
 	suite.Equal(t, len(decode[[]report.Structure](t, tallybit(t, "", "inspect --json --name a:{b}*"+at))), 1)
+}
+
+func TestInspectListsFeeds(t *testing.T) {
+	e, at := server(t)
+	feeds := suite.Must(rank.OpenFeeds(t.Context(), e.Client, "comments", rank.FeedConfig{Cap: 5}))(t)
+	suite.OK(t, feeds.Feed("post:17").Push(t.Context(), rank.Item{ID: "c1"}))
+	found := decode[[]report.Structure](t, tallybit(t, "", "inspect --json"+at))
+	suite.Equal(t, fmt.Sprintln(len(found), found[0].Kind, found[0].Name, found[0].Settings["cap"]), "1 feed comments 5\n")
+	suite.Equal(t, int(found[0].Keys), len(e.Keys(t)))
 }
 
 func TestUsersTextStaysText(t *testing.T) {
