@@ -1,26 +1,36 @@
 package nearby
 
-import "github.com/cespare/xxhash/v2"
+import (
+	"slices"
+
+	"github.com/cespare/xxhash/v2"
+
+	"github.com/tallybit/tallybit/redisx"
+)
 
 // nameParts makes the one part of a plain index, or a part and a home for each shard.
 func (x *Index) nameParts(shards int) {
 	if shards == 0 {
-		x.parts = []*part{x.newPart(false, x.space.Root().Key)}
+		x.parts = []*part{x.newPart(false, x.space.Root())}
 	}
 	for i := range shards {
-		x.parts = append(x.parts, x.newPart(false, x.space.Shard(i).Key))
-		x.homes = append(x.homes, x.newPart(true, x.space.Shard(i).Sub("home").Key))
+		x.parts = append(x.parts, x.newPart(false, x.space.Shard(i)))
+		x.homes = append(x.homes, x.newPart(true, x.space.Shard(i).Sub("home")))
 	}
 }
 
 // newPart lists the keys in the order in which common.lua takes them.
-func (x *Index) newPart(home bool, key func(...string) string) *part {
-	p := &part{index: x, home: home, keys: []string{key("geo"), key("items"), key("gone"), key("kept")}}
+func (x *Index) newPart(home bool, slot redisx.Slot) *part {
+	p := &part{index: x, home: home, slot: slot, keys: []string{slot.Key("geo"), slot.Key("items"), slot.Key("gone"), slot.Key("kept")}}
 	if home {
-		p.keys[0] = key("moving")
+		p.keys[0] = slot.Key("moving")
 	}
 	return p
 }
+
+// sweepKeys adds a key that never exists, as redisx does only for a write. Without it a sweep
+// could start in a migrating slot and stop half done, and the part would look evicted.
+func (p *part) sweepKeys() []string { return append(slices.Clip(p.keys), p.slot.Key("none")) }
 
 func (x *Index) split() bool { return x.homes != nil }
 

@@ -32,6 +32,7 @@ const perScript = 200
 type part struct {
 	index *Index
 	home  bool
+	slot  redisx.Slot
 	keys  []string
 	sweeper
 	// checked is the Unix second in which a script that reads last saw no key

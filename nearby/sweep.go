@@ -67,7 +67,7 @@ func (p *part) sweep(b *redisx.Batch, now time.Time, cursor int64, records int) 
 	if p.home {
 		kind = "home"
 	}
-	return b.Run(sweepScript, p.keys, p.index.staleBefore(now), cursor, records, kind)
+	return b.Run(sweepScript, p.sweepKeys(), p.index.staleBefore(now), cursor, records, kind)
 }
 
 func sweepResult(cmd *redis.Cmd) (cursor, deleted, left int64) {

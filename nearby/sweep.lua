@@ -1,4 +1,5 @@
 -- Deletes expired items from a stretch of a part or a home. Keys: common.lua.
+-- KEYS[5]  a key that never exists
 -- ARGV[2]  the HSCAN cursor
 -- ARGV[3]  about how many records to look at
 -- ARGV[4]  "home" or "part"

@@ -108,6 +108,32 @@ func wrongType(t *testing.T, e env) {
 	}
 }
 
+// sweepsWaitForAMigration checks that a sweep names a missing key even where all the index's keys exist.
+// Otherwise Redis would start it in a migrating slot, and stop it half done once it had emptied one.
+func sweepsWaitForAMigration(t *testing.T, e env) {
+	ctx, spy := t.Context(), e.Spy(t)
+	x := e.openOn(t, spy.Client, nearby.Config{TTL: time.Hour})
+	load(t, x, nearby.Item{ID: "a", Point: here}, nearby.Item{ID: "b", Point: here})
+	suite.OK(t, x.Remove(ctx, "b"))
+	var sweeps [][]any
+	spy.After(func(cmds []redis.Cmder) error {
+		for _, cmd := range cmds {
+			if strings.HasPrefix(cmd.Name(), "eval") {
+				n, _ := cmd.Args()[2].(int)
+				sweeps = append(sweeps, cmd.Args()[3:3+n])
+			}
+		}
+		return nil
+	})
+	suite.Equal(t, count(t, x), 1)
+	suite.Equal(t, len(sweeps) > 0, true)
+	for _, keys := range sweeps {
+		if suite.Must(e.Admin.Do(ctx, append([]any{"exists"}, keys...)...).Int())(t) == len(keys) {
+			t.Fatalf("all the keys of a sweep exist: %v", keys)
+		}
+	}
+}
+
 func killedLoad(t *testing.T, e env) {
 	e.SetNow(noon)
 	spy, r := e.Spy(t), rand.New(rand.NewPCG(7, 7))

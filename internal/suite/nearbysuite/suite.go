@@ -24,7 +24,7 @@ func Run(t *testing.T, s suite.Server) {
 				airports, edgesOfTheMap, sights, badItems, badQueries, hostileIDs,
 				writesFollowTheModel, tooLateOrTooEarly, loadKeepsOrder, loadStops, stalledLoad,
 				searchEqualsAScan, filtersBeforeTheLimit, aroundAnItem, pagesWhileOthersMove, pileAtOnePoint, budget, besideADenseArea,
-				expiry, writesSweep, idleKeysExpire, tombstonesGo,
+				expiry, writesSweep, sweepsWaitForAMigration, idleKeysExpire, tombstonesGo,
 				lostReplies, lostKeys, wrongType, killedLoad, concurrentMoves, dropBesideANeighbour,
 			} {
 				name := runtime.FuncForPC(reflect.ValueOf(test).Pointer()).Name()
