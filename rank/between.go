@@ -62,9 +62,7 @@ func (b Board) between(ctx context.Context, low, high int64, yield func(Entry, e
 	if err != nil || low > high {
 		return err
 	}
-	if b.when == now {
-		b = b.boards.On(b.grain, v.span.First)
-	}
+	b = b.pinned(v.table)
 	for stamp := ""; ; {
 		run, before, err := v.next(ctx, b.boards.client, low, high, stamp)
 		if err != nil {

@@ -158,6 +158,14 @@ func (b Board) table(ctx context.Context) (*table, error) {
 	return t, bs.keep.Check(t.span.Last)
 }
 
+// pinned returns b, which now means t, as a board that stays t after midnight.
+func (b Board) pinned(t *table) Board {
+	if b.when == now {
+		b.when, b.day = onDay, t.span.First
+	}
+	return b
+}
+
 // By default Redis frees an expired key on its main thread, which a large board
 // would hold up. So the TTL runs this much late, and sweep gets there first.
 const grace = time.Minute

@@ -140,10 +140,11 @@ func (b Board) load(ctx context.Context, entries iter.Seq2[Entry, error], report
 	if err != nil {
 		return err
 	}
+	b = b.pinned(t)
 	var queued []change
 	// Scripts in one round trip may be retried out of order, which would upset ties.
 	flush := func() error {
-		if err := b.boards.layout.Recheck(ctx); err != nil || len(queued) == 0 {
+		if _, err := b.table(ctx); err != nil || len(queued) == 0 {
 			return err
 		}
 		var batch redisx.Batch

@@ -253,6 +253,22 @@ func loadRejectsByPosition(t *testing.T, e *suite.Env) {
 	suite.Is(t, errOf(b.Load(ctx, func(yield func(rank.Entry, error) bool) { yield(rank.Entry{}, broken) })), broken)
 }
 
+func loadOutlivesItsBoard(t *testing.T, e *suite.Env) {
+	bs := open(t, e.Client, rank.Config{KeepDays: 1})
+	loadFor := func(d time.Duration) (redisx.LoadReport, error) {
+		e.SetNow(noon)
+		return bs.Current(period.Daily).Load(t.Context(), func(yield func(rank.Entry, error) bool) {
+			e.SetNow(noon.Add(d))
+			yield(rank.Entry{Member: "a"}, nil)
+		})
+	}
+	suite.Must(loadFor(day))(t)
+	ranks(t, bs.On(period.Daily, today), "a")
+	report, err := loadFor(2 * day)
+	suite.Is(t, err, redisx.ErrExpired, "2025-01-15")
+	suite.Equal(t, report.Stored, 0)
+}
+
 func badBoardInput(t *testing.T, e *suite.Env) {
 	ctx, bs := t.Context(), open(t, e.Client, rank.Config{})
 	b := bs.AllTime()

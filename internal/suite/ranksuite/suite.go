@@ -17,7 +17,7 @@ func Run(t *testing.T, s suite.Server) {
 	t.Helper()
 	s.Run(t,
 		tiesGoToTheFirst, scoresAreExact, boardMatchesAModel, concurrentWrites, betweenPagesThroughTies, periods, changeKeepDays,
-		loadRejectsByPosition, badBoardInput,
+		loadRejectsByPosition, loadOutlivesItsBoard, badBoardInput,
 		feedPagesBesideArrivals, feedMatchesAModel, concurrentPushes, badFeedInput,
 		loneCallsAreOneRoundTrip, lostReplies, killedLoad, evictedKeys, flushIsNoticed, concurrentOpen, wrongType, hostileNames,
 		dropSparesNeighbours, pinnedBytes, golden,
