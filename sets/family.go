@@ -2,6 +2,7 @@ package sets
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -89,8 +90,15 @@ func (f *Family) open(ctx context.Context, cfg Config) error {
 	if f.space, err = f.client.Space("sets", f.name); err != nil {
 		return err
 	}
-	if cfg.KeepDays > 0 && cfg.By <= Undated {
+	if cfg.KeepDays > 0 && cfg.By == Undated {
 		return errNoExpiry
+	}
+	if cfg.KeepDays > 0 && cfg.By == 0 { // That adopts a stored By, but would create an undated family.
+		if _, err := f.space.Stored(ctx); errors.Is(err, redisx.ErrNotFound) {
+			return errNoExpiry
+		} else if err != nil {
+			return err
+		}
 	}
 	if f.layout, err = f.space.Open(ctx, fields...); err != nil {
 		return err

@@ -43,7 +43,8 @@ type loader struct {
 	family  *Family
 	report  redisx.LoadReport
 	changes map[address]*change
-	periods map[period.Day]stamp
+	periods map[period.Day]stamp // as of today
+	today   period.Day
 	records int64 // in changes
 	bytes   int
 }
@@ -78,6 +79,10 @@ func (l *loader) run(ctx context.Context, records iter.Seq2[Record, error]) erro
 func (l *loader) take(r Record) error {
 	if err := errors.Join(checkID("set's name", r.Set), checkID("member", r.Member)); err != nil {
 		return err
+	}
+	if f := l.family; f.by != Undated && f.Today() != l.today {
+		l.today = f.Today() // Midnight ends the present period, and makes another expire.
+		clear(l.periods)
 	}
 	at, known := l.periods[r.Day]
 	if !known {

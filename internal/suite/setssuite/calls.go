@@ -114,6 +114,29 @@ func loadRejectsByPosition(t *testing.T, e *suite.Env) {
 	suite.Is(t, err, broken)
 }
 
+func loadPassesMidnight(t *testing.T, e *suite.Env) {
+	e.SetNow(noon)
+	f := open(t, e.Client, sets.Config{By: sets.ByDay, KeepDays: 1})
+	report := suite.Must(f.Load(t.Context(), func(yield func(sets.Record, error) bool) {
+		for _, member := range []string{"before", "after"} {
+			yield(sets.Record{Set: "s", Member: member}, nil)
+			yield(sets.Record{Set: "s", Member: member, Day: today - 1}, nil)
+			e.SetNow(noon.Add(day))
+		}
+	}))(t)
+	holds(t, f.Set("s").On(today).Query, "before")
+	holds(t, f.Set("s").On(today+1).Query, "after")
+	suite.Equal(t, []int64{report.Stored, report.Rejected}, []int64{3, 1})
+	suite.Is(t, report.Rejections[0].Err, redisx.ErrExpired)
+}
+
+func keepDaysAloneAdopts(t *testing.T, e *suite.Env) {
+	open(t, e.Client, sets.Config{By: sets.ByDay, KeepDays: 7})
+	holds(t, open(t, e.Client, sets.Config{KeepDays: 7}).Set("s").On(period.DayOf(e.Now(), nil)).Query)
+	_, err := sets.Open(t.Context(), e.Client, "f", sets.Config{KeepDays: 8})
+	suite.Is(t, err, redisx.ErrLayout, "keep-days")
+}
+
 // failNth makes the nth round trip from now, and all after it, fail for good.
 func failNth(spy *suite.Spy, n int) {
 	spy.After(func([]redis.Cmder) error {

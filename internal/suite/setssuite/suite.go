@@ -21,8 +21,8 @@ func Run(t *testing.T, s suite.Server) {
 	s.Run(t,
 		workedExamples, hotelsAndUsers, realPurchases, spansAreWholePeriods, queriesMatchAModel, everyLevel,
 		smallSetAgainstLargeReadsLittle, streamBesideWriters, loneCallsAreOneRoundTrip, badInput, loadRejectsByPosition,
-		expiry, changeKeepDays, expiryDuringAWalk, lostReplies, killedLoad, flushIsNoticed, evictedKeys, fullSet, concurrentOpen,
-		wrongType, hostileNames, dropSparesNeighbours, pinnedKeys, golden,
+		loadPassesMidnight, expiry, changeKeepDays, expiryDuringAWalk, lostReplies, killedLoad, flushIsNoticed, evictedKeys, fullSet,
+		concurrentOpen, keepDaysAloneAdopts, wrongType, hostileNames, dropSparesNeighbours, pinnedKeys, golden,
 	)
 }
 
