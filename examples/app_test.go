@@ -107,6 +107,7 @@ func TestMistakesAreExplained(t *testing.T) {
 	f.expect("POST /places?name=Tokyo&at=139.77,35.68", http.StatusBadRequest, "latitude")
 	f.expect("POST /places?name=Tokyo&at=east", http.StatusBadRequest, "not a position")
 	f.expect("GET /?radius=far", http.StatusBadRequest, "far")
+	f.expect("GET /?radius=0km", http.StatusBadRequest, "above zero")
 	f.expect("GET /?near=Atlantis", http.StatusNotFound, "Atlantis")
 	f.expect("POST /likes?name=Atlantis", http.StatusNotFound, "Atlantis")
 	f.expect("POST /reports?user="+strings.Repeat("x", 600), http.StatusBadRequest, "name")

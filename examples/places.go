@@ -71,6 +71,9 @@ func (a *app) showPlaces(ctx context.Context, p *page) (err error) {
 	if q.Radius, err = nearby.ParseDistance(cmp.Or(p.Query.Get("radius"), "100km")); err != nil {
 		return err
 	}
+	if q.Radius == 0 { // A Query takes that for any distance.
+		return redisx.Errorf(redisx.ErrInvalid, "the radius must be above zero")
+	}
 	hits, err := a.places.Search(ctx, q)
 	if err != nil {
 		return err
