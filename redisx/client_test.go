@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
+	"os/exec"
 	"testing"
 	"time"
 
@@ -34,6 +36,19 @@ func TestWrappedClientIsNotTakenForOneNode(t *testing.T) {
 	space := suite.Must(suite.Must(redisx.New(wrapped, redisx.Config{}))(t).Space("test", "s"))(t)
 	suite.Must(space.Open(t.Context()))(t)
 	suite.Is(t, space.Drop(t.Context()), redisx.ErrInvalid, "nodes")
+}
+
+// TestLocalZoneIsRefusedUnderAnyName runs itself again, since a process reads TZ once.
+func TestLocalZoneIsRefusedUnderAnyName(t *testing.T) {
+	_, err := redisx.ZoneField(time.Local)
+	suite.Is(t, err, redisx.ErrInvalid, "time.Local")
+	if os.Getenv("TZ") != "UTC" {
+		again := exec.CommandContext(t.Context(), suite.Must(os.Executable())(t), "-test.run=^"+t.Name()+"$")
+		again.Env = append(os.Environ(), "TZ=UTC")
+		if out, err := again.CombinedOutput(); err != nil {
+			t.Fatalf("with TZ=UTC: %v: %s", err, out)
+		}
+	}
 }
 
 func TestClockMovesTimeAndTTLs(t *testing.T) {

@@ -5,9 +5,13 @@ import (
 )
 
 const (
-	zoneField    = "zone"
-	offsetLayout = "-07:00:00"
+	zoneField     = "zone"
+	offsetLayout  = "-07:00:00"
+	secondsPerDay = 24 * 60 * 60
 )
+
+// hostZone is time.Local, which is not called "Local" where TZ is set or the machine has no zone files.
+var hostZone = time.Local
 
 // ZoneField returns the layout field for the zone in which days begin. A nil
 // zone adopts the stored one, or is UTC at creation. time.Local is ErrInvalid,
@@ -17,7 +21,7 @@ func ZoneField(zone *time.Location) (Field, error) {
 	if zone == nil {
 		return f, nil
 	}
-	if zone.String() == "Local" {
+	if zone.String() == "Local" || zone == hostZone && zone != time.UTC {
 		return f, Errorf(ErrInvalid, "the zone is time.Local, which differs between machines; name it, as in time.LoadLocation(\"Asia/Shanghai\")")
 	}
 	t := time.Unix(0, 0).In(zone)
@@ -29,6 +33,8 @@ func ZoneField(zone *time.Location) (Field, error) {
 		if _, err := time.LoadLocation(f.Want); err != nil || f.Want == "" {
 			return f, Errorf(ErrInvalid, "zone %q cannot be loaded by its name, so other processes could not use it", f.Want)
 		}
+	case offset <= -secondsPerDay || offset >= secondsPerDay:
+		return f, Errorf(ErrInvalid, "zone %q is %d seconds from UTC, and must be within a day", zone, offset)
 	case offset == 0:
 		f.Want = "UTC"
 	default: // The name of a fixed zone can be anything.
