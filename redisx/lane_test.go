@@ -4,6 +4,9 @@ import (
 	"context"
 	"errors"
 	"testing"
+
+	"github.com/alicebob/miniredis/v2"
+	"github.com/redis/go-redis/v9"
 )
 
 func TestQueueIsBounded(t *testing.T) {
@@ -29,5 +32,13 @@ func TestQueueIsBounded(t *testing.T) {
 	}
 	if err := c.main.submit(jobs[0], false); err != nil {
 		t.Fatalf("its place was not freed: %v", err)
+	}
+}
+
+func TestEmptyFlightIsNoAnswer(t *testing.T) {
+	c := &Client{rdb: redis.NewClient(&redis.Options{Addr: miniredis.RunT(t).Addr()})}
+	t.Cleanup(func() { _ = c.rdb.Close() })
+	if c.send(nil); c.answered.Load() {
+		t.Fatal("a flight that sent nothing counts as answered, so the next call would wait for a Cluster's map past its context")
 	}
 }

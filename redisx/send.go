@@ -74,7 +74,7 @@ func (c *Client) pipeline(ctx context.Context, to redis.Cmdable, cmds []*command
 	if err == nil {
 		_, err = pipe.Exec(ctx)
 	}
-	if err == nil && !c.answered.Load() {
+	if err == nil && len(all) > 0 && !c.answered.Load() { // A flight is empty if all its callers withdrew.
 		c.answered.Store(true)
 	}
 	if err != nil && firstErr(all) == nil {
