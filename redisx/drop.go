@@ -25,27 +25,28 @@ func (s *Space) Drop(ctx context.Context) error {
 // DropWhere deletes the structure's keys for which doomed returns true. It
 // scans the whole database, and may call doomed from several goroutines.
 func (s *Space) DropWhere(ctx context.Context, doomed func(key string) bool) error {
-	c := s.client
-	return c.scan(ctx, c.cfg.Prefix+":{"+s.tag+"[:}]*", func(keys []string) error {
-		var b Batch
-		for _, key := range keys {
-			if doomed(key) {
-				b.Write("unlink", key)
-			}
+	return s.eachKey(ctx, func(b *Batch, key string) {
+		if doomed(key) {
+			b.Write("unlink", key)
 		}
-		return c.Bulk(ctx, &b)
 	})
 }
 
-// scan passes pages of matching keys to visit, from all masters at once.
-func (c *Client) scan(ctx context.Context, pattern string, visit func(keys []string) error) error {
+// eachKey scans all masters at once, and sends what visit adds for each of the structure's keys.
+func (s *Space) eachKey(ctx context.Context, visit func(b *Batch, key string)) error {
+	c := s.client
+	pattern := c.cfg.Prefix + ":{" + s.tag + "[:}]*"
 	return c.eachMaster(ctx, func(ctx context.Context, node redis.Cmdable) error {
 		for cursor := uint64(0); ; {
 			keys, next, err := node.Scan(ctx, cursor, pattern, scanStep).Result()
 			if err != nil {
 				return fmt.Errorf("scan %s: %w", pattern, err)
 			}
-			if err := visit(keys); err != nil || next == 0 {
+			var b Batch
+			for _, key := range keys {
+				visit(&b, key)
+			}
+			if err := c.Bulk(ctx, &b); err != nil || next == 0 {
 				return err
 			}
 			cursor = next

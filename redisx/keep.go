@@ -125,12 +125,7 @@ func (k Keep) SetDays(ctx context.Context, days int) error {
 	if err != nil {
 		return err
 	}
-	select {
-	case <-ctx.Done():
-		return unknownOutcome(ctx.Err())
-	case <-time.After(recheckEvery + recheckWait):
-		return nil
-	}
+	return k.layout.Settle(ctx)
 }
 
 // Retime is SetDays followed by a scan that gives each of the structure's keys
@@ -141,19 +136,14 @@ func (k Keep) Retime(ctx context.Context, days int, ends func(key string) (perio
 	if err := k.SetDays(ctx, days); err != nil {
 		return err
 	}
-	c := k.layout.space.client
-	return c.scan(ctx, c.cfg.Prefix+":{"+k.layout.space.tag+"[:}]*", func(keys []string) error {
-		var b Batch
-		for _, key := range keys {
-			switch last, dated := ends(key); {
-			case !dated:
-			case last < k.Oldest():
-				b.Write("unlink", key) // Expiry would free a large key on the server's main thread.
-			default:
-				b.Expire(key, k.TTL(last))
-			}
+	return k.layout.space.eachKey(ctx, func(b *Batch, key string) {
+		switch last, dated := ends(key); {
+		case !dated:
+		case last < k.Oldest():
+			b.Write("unlink", key) // Expiry would free a large key on the server's main thread.
+		default:
+			b.Expire(key, k.TTL(last))
 		}
-		return c.Bulk(ctx, &b)
 	})
 }
 

@@ -8,17 +8,11 @@ import (
 	"errors"
 	"strconv"
 	"sync/atomic"
-	"time"
 
 	"github.com/redis/go-redis/v9"
 )
 
-const (
-	formatVersion = "1"
-	recheckEvery  = time.Second
-	// A write waits no longer than this for the layout's node, which may not be its own.
-	recheckWait = 100 * time.Millisecond
-)
+const formatVersion = "1"
 
 var (
 	//go:embed layout.lua
@@ -54,22 +48,23 @@ func IntField[N ~int | ~int64](name string, want, byDefault N) Field {
 type Layout struct {
 	space *Space
 	id    string
+	reads atomic.Uint64 // how many have begun
 	state atomic.Pointer[layoutState]
-}
-
-type layoutState struct {
-	fields       map[string]string
-	err          error     // the layout is lost
-	at, byConfig time.Time // when it was last looked at, by the wall clock and by Config.Now
 }
 
 func (s *Space) layoutKey() string { return s.Root().Key("layout") }
 
+func (s *Space) addStored(b *Batch) *redis.MapStringStringCmd {
+	key := s.layoutKey()
+	cmd := redis.NewMapStringStringCmd(context.Background(), "hgetall", key)
+	b.Add(Read, key, cmd)
+	return cmd
+}
+
 // Stored returns the structure's stored settings, or ErrNotFound. It creates nothing.
 func (s *Space) Stored(ctx context.Context) (map[string]string, error) {
 	var b Batch
-	cmd := redis.NewMapStringStringCmd(ctx, "hgetall", s.layoutKey())
-	b.Add(Read, s.layoutKey(), cmd)
+	cmd := s.addStored(&b)
 	if err := s.client.Do(ctx, &b); err != nil {
 		return nil, err
 	}
@@ -84,13 +79,11 @@ func (s *Space) Stored(ctx context.Context) (map[string]string, error) {
 // at once, one wins whole. Opening what exists writes nothing.
 func (s *Space) Open(ctx context.Context, fields ...Field) (*Layout, error) {
 	fields = append([]Field{{Name: "format", Want: formatVersion}, {Name: "id", Default: rand.Text()}}, fields...)
+	l := &Layout{space: s}
+	read := l.beginRead()
 	stored, err := s.Stored(ctx)
 	if errors.Is(err, ErrNotFound) && !s.client.cfg.MustExist {
-		var args []any
-		for _, f := range fields {
-			args = append(args, f.Name, cmp.Or(f.Want, f.Default))
-		}
-		stored, err = s.write(ctx, createLayout, args)
+		stored, err = s.create(ctx, fields)
 	}
 	if err != nil {
 		return nil, err
@@ -104,28 +97,22 @@ func (s *Space) Open(ctx context.Context, fields ...Field) (*Layout, error) {
 			return nil, Errorf(ErrLayout, "%s is %s in Redis but %s here; use the stored %s or another name", f.Name, have, f.Want, f.Name)
 		}
 	}
-	l := &Layout{space: s, id: stored["id"]}
-	return l, l.update(stored)
+	l.id = stored["id"]
+	return l, l.update(read, stored)
 }
 
-func (s *Space) write(ctx context.Context, script *Script, args []any) (map[string]string, error) {
-	pairs, err := s.client.Run(ctx, script, []string{s.layoutKey()}, args...).StringSlice()
-	fields := map[string]string{}
+// create stores the fields unless there is a layout, and returns what is stored.
+func (s *Space) create(ctx context.Context, fields []Field) (map[string]string, error) {
+	var args []any
+	for _, f := range fields {
+		args = append(args, f.Name, cmp.Or(f.Want, f.Default))
+	}
+	pairs, err := s.client.Run(ctx, createLayout, []string{s.layoutKey()}, args...).StringSlice()
+	stored := map[string]string{}
 	for i := 1; i < len(pairs); i += 2 {
-		fields[pairs[i-1]] = pairs[i]
+		stored[pairs[i-1]] = pairs[i]
 	}
-	return fields, err
-}
-
-// update takes in what was just read from Redis.
-func (l *Layout) update(fields map[string]string) error {
-	next := &layoutState{fields: fields, at: time.Now(), byConfig: l.space.client.Now()}
-	if fields["id"] != l.id {
-		next.fields = l.state.Load().fields
-		next.err = Errorf(ErrLayout, "the layout at %s was dropped, flushed or evicted after Open, and the data may be gone too; open it again", l.space.layoutKey())
-	}
-	l.state.Store(next)
-	return next.err
+	return stored, err
 }
 
 // ID returns the random id given at creation.
@@ -150,58 +137,13 @@ func (l *Layout) Set(ctx context.Context, fields ...Field) error {
 	for _, f := range fields {
 		args = append(args, f.Name, f.Want)
 	}
-	stored, err := l.space.write(ctx, setLayout, args)
-	if err != nil {
+	if err := l.space.client.Run(ctx, setLayout, []string{l.space.layoutKey()}, args...).Err(); err != nil {
 		return err
 	}
-	return l.update(stored)
-}
-
-// Check reads the layout again, and returns ErrLayout if it was lost. Reports call it.
-func (l *Layout) Check(ctx context.Context) error {
-	stored, err := l.space.Stored(ctx)
-	if err != nil && !errors.Is(err, ErrNotFound) {
-		return err
+	// Only a read that begins after the write outranks all that may have missed it.
+	err := l.Check(ctx)
+	if err != nil && !errors.Is(err, ErrLayout) {
+		return unknownOutcome(err)
 	}
-	return l.update(stored)
-}
-
-// Recheck is Check for hot paths: one caller a second reads the layout, and the
-// others get the last verdict. A layout that cannot be reached counts as unchanged.
-func (l *Layout) Recheck(ctx context.Context) error {
-	state, now := l.state.Load(), l.space.client.cfg.Now
-	if time.Since(state.at) < recheckEvery && (now == nil || now().Sub(state.byConfig).Abs() < recheckEvery) {
-		return state.err
-	}
-	claimed := *state
-	claimed.at, claimed.byConfig = time.Now(), l.space.client.Now()
-	if l.state.CompareAndSwap(state, &claimed) {
-		l.checkBriefly(ctx)
-	}
-	return l.state.Load().err
-}
-
-// checkBriefly waits a moment for a Check, and lets a slow one finish behind the caller's back.
-func (l *Layout) checkBriefly(ctx context.Context) {
-	done := make(chan struct{})
-	go func() {
-		defer close(done)
-		detached, cancel := context.WithTimeout(context.WithoutCancel(ctx), recheckEvery)
-		defer cancel()
-		_ = l.Check(detached) // Its verdict is in l.state.
-	}()
-	select {
-	case <-done:
-	case <-ctx.Done():
-	case <-time.After(recheckWait):
-	}
-}
-
-// CheckWith is Check as a part of b, which saves a report a round trip. Call
-// verdict once b has succeeded.
-func (l *Layout) CheckWith(b *Batch) (verdict func() error) {
-	key := l.space.layoutKey()
-	cmd := redis.NewMapStringStringCmd(context.Background(), "hgetall", key)
-	b.Add(Read, key, cmd)
-	return func() error { return l.update(cmd.Val()) }
+	return err
 }

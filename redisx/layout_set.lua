@@ -4,4 +4,4 @@
 if redis.call('HGET', KEYS[1], 'id') == ARGV[1] then
   redis.call('HSET', KEYS[1], unpack(ARGV, 2))
 end
-return redis.call('HGETALL', KEYS[1])
+return 0

@@ -1,6 +1,7 @@
 package redisxsuite
 
 import (
+	"context"
 	"errors"
 	"slices"
 	"strconv"
@@ -68,6 +69,46 @@ func lostLayoutIsNoticed(t *testing.T, e *suite.Env) {
 	suite.Eventually(t, "a recheck", func() bool { return errors.Is(writes.Recheck(ctx), redisx.ErrLayout) })
 }
 
+func lateReadUndoesNothing(t *testing.T, e *suite.Env) {
+	ctx := t.Context()
+	l := suite.Must(space(t, e.Client, "s").Open(ctx, redisx.IntField("size", 1, 0)))(t)
+	read := func() func() error {
+		var b redisx.Batch
+		verdict := l.CheckWith(&b)
+		suite.OK(t, e.Client.Do(ctx, &b))
+		return verdict
+	}
+	late := read()
+	suite.OK(t, l.Set(ctx, redisx.IntField("size", 2, 0)))
+	suite.OK(t, late())
+	suite.Equal(t, l.Get("size"), "2")
+
+	late = read()
+	e.Flush(t)
+	suite.Is(t, l.Check(ctx), redisx.ErrLayout)
+	suite.Is(t, late(), redisx.ErrLayout)
+	suite.Is(t, l.Recheck(ctx), redisx.ErrLayout)
+}
+
+// idleProcessCatchesUp has a second caller arrive while the first one's read is held up.
+func idleProcessCatchesUp(t *testing.T, e *suite.Env) {
+	ctx, spy := t.Context(), e.Spy(t)
+	l := suite.Must(space(t, spy.Client, "s").Open(ctx))(t)
+	release, held := hold(ctx, spy, space(t, e.Client, "s").Root().Key("h"))
+	e.SetNow(time.Now().Add(time.Hour))
+	gone, cancel := context.WithCancel(ctx)
+	cancel()
+	start := time.Now()
+	suite.OK(t, l.Recheck(gone))
+	suite.OK(t, l.Recheck(ctx))
+	waited := time.Since(start) // A busy machine only adds to it.
+	release()
+	suite.OK(t, <-held)
+	if waited < 100*time.Millisecond {
+		t.Fatalf("the second caller acted after %v on settings that were an hour old", waited)
+	}
+}
+
 func zones(t *testing.T, e *suite.Env) {
 	july := time.Date(2025, time.July, 1, 0, 0, 0, 0, time.UTC)
 	for i, zone := range []*time.Location{
@@ -81,6 +122,8 @@ func zones(t *testing.T, e *suite.Env) {
 	}
 	_, err := redisx.ZoneField(time.Local)
 	suite.Is(t, err, redisx.ErrInvalid, "time.Local")
+	_, err = redisx.ZoneField(time.FixedZone("milliseconds", 8*3600*1000))
+	suite.Is(t, err, redisx.ErrInvalid, "28800000")
 }
 
 func keepPolicy(t *testing.T, e *suite.Env) {

@@ -13,6 +13,7 @@ func Run(t *testing.T, s suite.Server) {
 	s.Run(t,
 		loneCallIsOneRoundTrip, concurrentCallsMerge, callersGetTheirOwnReplies, cancelledCallIsWithdrawn,
 		lostReplies, unknownScriptIsSentWhole, wrongTypeNamesTheKey, nativeProbe,
-		layoutComparesAndAdopts, concurrentOpens, lostLayoutIsNoticed, zones, keepPolicy, dropSparesNeighbours,
+		layoutComparesAndAdopts, concurrentOpens, lostLayoutIsNoticed, lateReadUndoesNothing, idleProcessCatchesUp,
+		zones, keepPolicy, dropSparesNeighbours,
 	)
 }
