@@ -87,5 +87,5 @@ func (c Counter[ID]) Get(ctx context.Context, id ID) (_ int64, err error) {
 	return int64(words[0]), nil
 }
 
-// Drop deletes the counter. Stop its writers first.
+// Drop deletes the counter, as Event.Drop does.
 func (c Counter[ID]) Drop(ctx context.Context) error { return c.t.drop(ctx) }

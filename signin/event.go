@@ -85,7 +85,8 @@ func (e Event[ID]) Presence(ctx context.Context, id ID, span period.Span) (Prese
 	return Presence{len(days), days[0], days[len(days)-1]}, nil
 }
 
-// Drop deletes the event's history. Stop its writers first.
+// Drop deletes the event's history. Stop its writers first. It takes over a
+// second, so that any process can use the name again when it returns.
 func (e Event[ID]) Drop(ctx context.Context) error { return e.t.drop(ctx) }
 
 func (t *topic) activeDays(ctx context.Context, v *view, p redisx.Place, span period.Span) ([]period.Day, error) {

@@ -265,10 +265,5 @@ func (g Program[ID]) Load(ctx context.Context, records iter.Seq2[Record[ID], err
 	return g.event.users.load(ctx, target{marks: g.event.t, calendars: g.t, backfill: true}, records)
 }
 
-// Drop deletes the programme's calendars and its Event. Stop its writers first.
-func (g Program[ID]) Drop(ctx context.Context) error {
-	if err := g.t.drop(ctx); err != nil {
-		return err
-	}
-	return g.event.Drop(ctx)
-}
+// Drop deletes the programme's calendars and its Event, as Event.Drop does.
+func (g Program[ID]) Drop(ctx context.Context) error { return g.t.drop(ctx, g.event.t) }

@@ -58,5 +58,5 @@ func (s Segment[ID]) All() Set {
 	return s.t.set(undated.Span(), func(p *plan) node { return p.leaf(s.t.segmentSuffix()) })
 }
 
-// Drop deletes the segment. Stop its writers first.
+// Drop deletes the segment, as Event.Drop does.
 func (s Segment[ID]) Drop(ctx context.Context) error { return s.t.drop(ctx) }

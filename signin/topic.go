@@ -140,8 +140,9 @@ func months(span period.Span) []month {
 	return all
 }
 
-// drop deletes the topic's keys and then its listing, so that it can be run again.
-func (t *topic) drop(ctx context.Context) (err error) {
+// drop deletes the keys of t and of its companions, and then their listings, so
+// that it can be run again.
+func (t *topic) drop(ctx context.Context, companions ...*topic) (err error) {
 	defer explain(&err, "drop", t.name)
 	if t.err != nil {
 		return t.err
@@ -149,18 +150,28 @@ func (t *topic) drop(ctx context.Context) (err error) {
 	if err := t.layout.Check(ctx); err != nil {
 		return err
 	}
-	if err := t.space.DropWhere(ctx, func(key string) bool { return strings.Contains(key, "}"+t.stem) }); err != nil {
+	topics := append([]*topic{t}, companions...)
+	err = t.space.DropWhere(ctx, func(key string) bool {
+		return slices.ContainsFunc(topics, func(t *topic) bool { return strings.Contains(key, "}"+t.stem) })
+	})
+	if err != nil {
 		return err
 	}
 	t.sizes.mu.Lock()
 	clear(t.sizes.known)
 	t.sizes.mu.Unlock()
 	var b redisx.Batch
-	b.Write("hdel", t.layoutKey(), t.field)
+	for _, t := range topics {
+		b.Write("hdel", t.layoutKey(), t.field)
+	}
 	if err := t.client.Do(ctx, &b); err != nil {
 		return err
 	}
-	return t.layout.Check(ctx)
+	if err := t.layout.Check(ctx); err != nil {
+		return err
+	}
+	// A process that still took the topic for listed would write where Erase and "new" do not look.
+	return t.layout.Settle(ctx)
 }
 
 // view lets a read rely on listings that may be a second old, and still take

@@ -181,7 +181,8 @@ func drops(t *testing.T, e *suite.Env) {
 		mark(t, p.Event("ios"), d, 1)
 		before := dump(t, e)
 		fill(t, e, p, 1)
-		suite.OK(t, errors.Join(p.Event("a:b").Drop(ctx), p.Program("daily", rules).Drop(ctx), p.Segment("ios").Drop(ctx), p.Counter("points").Drop(ctx)))
+		drops := []func(context.Context) error{p.Event("a:b").Drop, p.Program("daily", rules).Drop, p.Segment("ios").Drop, p.Counter("points").Drop}
+		together(t, len(drops), func(ctx context.Context, i int) error { return drops[i](ctx) })
 		suite.Equal(t, dump(t, e), before)
 		suite.Equal(t, fill(t, e, p, 1), suite.Must(neighbour.Export(ctx, 1))(t))
 		suite.Equal(t, count(t, p, p.Event("a:b").First(d.Span())), 0)

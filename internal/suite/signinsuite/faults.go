@@ -310,10 +310,16 @@ func hostileNames(t *testing.T, e *suite.Env) {
 		mark(t, p.Event(name), d, int64(i))
 		suite.OK(t, p.Segment(name).Add(t.Context(), int64(50+i)))
 	}
+	layout, dropped := keysEnding(t, e, "}:layout")[0], make(chan error, len(names))
+	fields := suite.Must(e.Admin.HLen(t.Context(), layout).Result())(t)
 	for i, name := range names {
 		suite.Equal(t, members(t, p, signin.Or(p.Event(name).Any(d.Month()), p.Segment(name).All())), []int64{int64(i), int64(50 + i)})
 		suite.Equal(t, suite.Must(p.Export(t.Context(), int64(i)))(t).Days, map[string][]period.Day{name: {d}})
-		suite.OK(t, p.Event(name).Drop(t.Context()))
+		go func() { dropped <- p.Event(name).Drop(t.Context()) }() // Each ends with a wait of a second.
+		suite.Eventually(t, "the drop", func() bool { return e.Admin.HLen(t.Context(), layout).Val() == fields-int64(i)-1 })
+	}
+	for range names {
+		suite.OK(t, <-dropped)
 	}
 }
 
@@ -385,5 +391,46 @@ func otherProcess(t *testing.T, e *suite.Env) {
 			suite.Must(writer.Load(ctx, suite.Seq([]record{{ID: id, Day: d - period.Day(40*(i+1))}})))(t)
 			suite.Equal(t, isNew(id), false)
 		}
+	})
+}
+
+// markAfterDrop marks in a process that saw the event before another dropped it.
+func markAfterDrop(t *testing.T, e *suite.Env) {
+	ctx, ids, d := t.Context(), redisx.Dense[int64](0, 99), day("2025-03-01")
+	p := open(t, e, ids, signin.Config{})
+	writer, spy := spied(t, e, ids)
+	mark(t, writer.Event("login"), d, 1)
+	suite.OK(t, p.Event("login").Drop(ctx))
+	spy.Trips()
+	mark(t, writer.Event("login"), d, 2)
+	suite.Eventually(t, "a look at the layout", func() bool { return slices.Contains(slices.Concat(spy.Trips()...), "hgetall") })
+	// On a busy machine that read comes too late for the first mark.
+	suite.Eventually(t, "the new listing", func() bool {
+		mark(t, writer.Event("login"), d, 2)
+		return len(suite.Must(p.Export(ctx, 2))(t).Days) == 1
+	})
+	suite.Equal(t, members(t, p, p.Event("login").Any(span("2025-01-01", "2025-12-31"))), []int64{2})
+}
+
+func fullServer(t *testing.T, e *suite.Env) {
+	bothKinds(t, e, func(t *testing.T, e *suite.Env, ids redisx.IDs[int64]) {
+		p, spy := spied(t, e, ids)
+		login, d := p.Event("login"), day("2025-03-04")
+		mark(t, login, d, 1, 150_000)
+		mark(t, login, d+1, 1, 2)
+		full := e.Admin.Eval(t.Context(), `return redis.error_reply("OOM command not allowed when used memory > 'maxmemory'.")`, nil).Err()
+		var refused atomic.Bool
+		spy.After(func(cmds []redis.Cmder) error {
+			for _, cmd := range cmds {
+				if strings.HasPrefix(cmd.Name(), "eval") {
+					refused.Store(true)
+					cmd.SetErr(full)
+				}
+			}
+			return nil
+		})
+		suite.Equal(t, count(t, p, login.Any(d.Week())), 3)
+		suite.Equal(t, count(t, p, login.First((d+1).Span())), 1)
+		suite.Equal(t, refused.Load(), e.Real) // On miniredis every count is made in Go.
 	})
 }

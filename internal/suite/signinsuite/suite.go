@@ -24,7 +24,7 @@ func Run(t *testing.T, s suite.Server) {
 		denseModel, mappedModel, wideShards, programModel,
 		zonesAndDayStart, streaks, firstOnce, requestIDs, zoneSwitch, makeUps, counters,
 		expiry, changeKeepDays, exportAndErase, drops, imports, loadRejections, loadSpills, memory,
-		badInput, layouts, hostileNames, wrongType, loneCalls, otherProcess,
+		badInput, layouts, hostileNames, wrongType, loneCalls, otherProcess, markAfterDrop, fullServer,
 		lostReplies, lostLayout, lostIDMap, takenBackOffsets, ttlAgain, killedLoad, cancelledQueries,
 		storedFormat, golden,
 	)
