@@ -18,11 +18,13 @@ import (
 
 var redisBloomFlag = flag.String("redisbloom", "", "host:port of a server that has the RedisBloom module")
 
+// go-zero would print its statistics into the table.
+func init() { logx.Disable() }
+
 // bloomZero is go-zero's filter, at the 20 bits an item that its manual advises.
 type bloomZero struct{ filter *zerobloom.Filter }
 
 func newBloomZero(e *Env, n int) *bloomZero {
-	logx.Disable()
 	conf := zeroredis.RedisConf{Host: strings.Join(e.Addrs, ","), Type: zeroredis.NodeType, Pass: e.site.password, NonBlock: true}
 	if e.On == "cluster" {
 		conf.Type = zeroredis.ClusterType
