@@ -48,6 +48,7 @@ func TestCodeInTheDocsIsCompiled(t *testing.T) {
 
 func TestLinksInTheDocsLeadSomewhere(t *testing.T) {
 	for path, page := range files(t, ".md") {
+		page = regexp.MustCompile("(?s)```.*?```|`.*?`").ReplaceAllString(page, "")
 		for _, link := range regexp.MustCompile(`\]\(([\w./-]+)(#[\w-]+)?\)`).FindAllStringSubmatch(page, -1) {
 			if _, err := os.Stat(filepath.Join(filepath.Dir(path), link[1])); err != nil {
 				t.Errorf("%s: %v", path, err)
