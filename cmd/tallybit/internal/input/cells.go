@@ -2,6 +2,7 @@ package input
 
 import (
 	"errors"
+	"slices"
 	"strings"
 )
 
@@ -144,11 +145,17 @@ func continuesTime(cells []string, word string) int {
 	return 0
 }
 
+// zoneNames are short names that nothing but a zone is likely to have after a clock.
+var zoneNames = strings.Fields("EST EDT CST CDT MST MDT PST PDT AKST AKDT HST BST CET CEST EET EEST MSK IST JST KST HKT SGT AEST AEDT NZST NZDT")
+
 func isZone(word string) bool {
 	if word[0] == '+' || word[0] == '-' {
+		if len(word) == 3 { // Hours alone, as PostgreSQL writes them. -12 may well be a number.
+			return isDigits(word[1:]) && (word[1] == '0' || word[0] == '+' && word[1] == '1')
+		}
 		return len(word) >= 5 && (word[1] == '0' || word[1] == '1') && !strings.Contains(word, ".")
 	}
-	return isUTC(word) || strings.EqualFold(word, "am") || strings.EqualFold(word, "pm")
+	return isUTC(word) || slices.Contains(zoneNames, word) || strings.EqualFold(word, "am") || strings.EqualFold(word, "pm")
 }
 
 func isBlank(c byte) bool { return c == ' ' || c == '\t' }

@@ -141,6 +141,10 @@ func TestAProgramsWordForNothingIsNoUser(t *testing.T) {
 	read(activity, "user,date\nNone,2025-03-04\nundefined,2025-03-04\n<NA>,2025-03-04\n", Options{}).has(t, nil, "2 missing", "3 missing", "4 missing")
 }
 
+func TestADetachedZoneBelongsToItsTime(t *testing.T) {
+	read(activity, "user time\nann 2025-03-04 22:00:00 -08\nbob 2025-03-04 22:00:00 PST\n", Options{}).has(t, []string{"ann 2025-03-05"}, "3 ambiguous")
+}
+
 func TestAGuessIsAnnounced(t *testing.T) {
 	out := read(activity, "1790000000,2025-03-04\n", Options{})
 	out.has(t, []string{"1790000000 2025-03-04"})
