@@ -8,6 +8,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/redis/go-redis/v9"
+
 	"github.com/tallybit/tallybit/internal/suite"
 	"github.com/tallybit/tallybit/period"
 	"github.com/tallybit/tallybit/redisx"
@@ -99,7 +101,11 @@ func largeIDs(t *testing.T, e *suite.Env) {
 	p := open(t, e, redisx.Mapped[int64](1_000_000), signin.Config{})
 	mark(t, p.Event("login"), d, ids...)
 	suite.Equal(t, members(t, p, p.Event("login").Any(d.Span())), ids)
-	atMost(t, e, "", 9<<10) // About 8 KB in 50 keys, to each of which a Redis 7.0 Cluster adds 16 bytes.
+	slotLinks := 0
+	if _, ok := e.Admin.(*redis.ClusterClient); ok {
+		slotLinks = 16 * len(e.Keys(t)) // What a Redis 7.0 Cluster adds to any key.
+	}
+	atMost(t, e, "", int64(8<<10+slotLinks))
 
 	top := suite.Must(signin.Open(t.Context(), e.Client, "top", redisx.Dense[uint64](1<<64-10, 1<<64-1), signin.Config{}))(t)
 	mark(t, top.Event("login"), d, 1<<64-1, 1<<64-10)
