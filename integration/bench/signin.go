@@ -40,8 +40,8 @@ func signinOpen[ID redisx.AnyID](e *Env, name string, ids redisx.IDs[ID]) *signi
 	return must(signin.Open(e.Ctx, c, name, ids, signin.Config{}))
 }
 
-func signinDense(e *Env, name string, users int) *signin.Population[int] {
-	return signinOpen(e, name, redisx.Dense(0, users-1))
+func signinDense(e *Env, users int) *signin.Population[int] {
+	return signinOpen(e, "dense", redisx.Dense(0, users-1))
 }
 
 // signinSnowflake returns the i-th of a set of 63-bit ids.
@@ -135,7 +135,7 @@ func signinOffsets(ctx context.Context, rdb redis.UniversalClient, ids []int64) 
 
 func signinMark(e *Env) {
 	users, ctx := signinUsers(e), e.Ctx
-	p, size := signinDense(e, "dense", users), short(float64(users))+" ids"
+	p, size := signinDense(e, users), short(float64(users))+" ids"
 	login, ios := p.Event("login"), p.Segment("ios")
 	known := min(users/10, 500_000)
 	mapped := signinOpen(e, "mapped", redisx.Mapped[int64](known))
@@ -198,7 +198,7 @@ func signinHistory(e *Env, daily signin.Program[int], users int) {
 
 func signinCheckIn(e *Env) {
 	users, ctx := min(signinUsers(e), 300_000_000), e.Ctx
-	p, size := signinDense(e, "dense", users), short(float64(users))+" ids"
+	p, size := signinDense(e, users), short(float64(users))+" ids"
 	daily, points := p.Program("daily", signin.Rules{MakeUpDays: 7}), p.Counter("points")
 	signinHistory(e, daily, users)
 	// A process that has been running has met every page.
@@ -244,7 +244,7 @@ func signinCheckIn(e *Env) {
 // signinUser times the calls that read or remove one user.
 func signinUser(e *Env) {
 	users, ctx := min(signinUsers(e), 100_000_000), e.Ctx
-	p, size := signinDense(e, "dense", users), short(float64(users))+" ids"
+	p, size := signinDense(e, users), short(float64(users))+" ids"
 	daily, month := p.Program("daily", signin.Rules{}), signinToday.Month()
 	login, week := daily.Event(), period.Span{First: signinToday - 7, Last: signinToday - 1}
 	signinHistory(e, daily, users)

@@ -40,7 +40,7 @@ func signinLoad(e *Env) {
 	for day := range month.Days() {
 		keys = append(keys, "load:"+day.String())
 	}
-	p := signinDense(e, "dense", users)
+	p := signinDense(e, users)
 	login := p.Event("login")
 	load := func(n, days int, to func(context.Context, func(func(signin.Record[int], error) bool)) error) Side {
 		return Side{Name: "Tallybit", Items: n, Call: func(ctx context.Context, _ *rand.Rand) error {
@@ -134,7 +134,7 @@ func signinMemory(e *Env) {
 	users, ctx, month := min(signinUsers(e), 100_000_000), e.Ctx, signinToday.Month()
 	size := short(float64(users)) + " ids"
 	each := func(glob string, n int) string { return digits(float64(e.Bytes(glob))/float64(n)) + " B" }
-	p := signinDense(e, "dense", users)
+	p := signinDense(e, users)
 	must(p.Program("daily", signin.Rules{}).Load(ctx, signinRecords(users/10, func(i int) (int, period.Day) { return 10*i + 9, signinToday })))
 	e.Figure("Memory of a full day", size, short(float64(e.Bytes("*:e:daily:2025-01-15")))+"B", "")
 	e.Figure("Memory of calendars, a user and month", size, each("*:p:daily:*", users), "")

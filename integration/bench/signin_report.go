@@ -86,7 +86,7 @@ func signinCompare(e *Env, op, size string, jobs ...signinJob) {
 func signinReport(e *Env) {
 	users, ctx, first := signinUsers(e), e.Ctx, signinToday.Month().First
 	days := period.Span{First: first, Last: first + period.Day(e.Pick(30, 30, 8)) - 1}
-	p, r := signinDense(e, "dense", users), signinRecipe{Env: e}
+	p, r := signinDense(e, users), signinRecipe{Env: e}
 	login, size := p.Event("login"), short(float64(users))+" ids, "+short(float64(days.Len()))+" days"
 	bitmap := make([]byte, users/8)
 	for day := range days.Days() {

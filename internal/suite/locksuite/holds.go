@@ -175,7 +175,7 @@ func keysArePinned(t *testing.T, e *suite.Env) {
 
 // The fixture's lock is held until the year 2200, and has a waiter as patient.
 func golden(t *testing.T, e *suite.Env) {
-	const fence, far = 8_000_000_000_000_000, "7258118400000"
+	const fence, far = int64(8_000_000_000_000_000), "7258118400000"
 	ctx := t.Context()
 	e.Golden(t, "lock", func() {
 		lease := take(t, mutex(t, e.Client, "held", long).Lock)
