@@ -3,7 +3,6 @@ package nearby
 import (
 	"cmp"
 	"context"
-	"errors"
 	"slices"
 	"strconv"
 	"time"
@@ -51,7 +50,7 @@ func (x *Index) Remove(ctx context.Context, ids ...string) error {
 			fixes[i] = fix{id: id, record: record, rule: always, removal: true}
 		}
 		if err := x.write(ctx, fixes); err != nil {
-			return fail("remove from", x.name, halfDone(removed, err))
+			return fail("remove from", x.name, redisx.HalfDone(removed, err))
 		}
 		removed = true
 	}
@@ -107,12 +106,4 @@ func (f fix) op(p *part) op {
 		o.place = strconv.FormatUint(uint64(f.code), 10)
 	}
 	return o
-}
-
-// halfDone marks the error of a write's later step, if an earlier one has taken effect.
-func halfDone(begun bool, err error) error {
-	if !begun || err == nil || errors.Is(err, redisx.ErrUnknownOutcome) {
-		return err
-	}
-	return redisx.Errorf(redisx.ErrUnknownOutcome, "%w: %w", err, redisx.ErrUnknownOutcome)
 }

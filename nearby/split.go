@@ -64,7 +64,7 @@ func (x *Index) writeSplit(ctx context.Context, fixes []fix) error {
 	if err != nil {
 		return err
 	}
-	return halfDone(true, x.carryOut(ctx, claims))
+	return redisx.HalfDone(true, x.carryOut(ctx, claims))
 }
 
 // look reads ids at their homes.

@@ -41,10 +41,7 @@ func (c *Client) Do(ctx context.Context, b *Batch) error {
 			err = jobErr
 		}
 	}
-	if err != nil && wrote && !errors.Is(err, ErrUnknownOutcome) {
-		return unknownOutcome(err) // One node has its part and another has not.
-	}
-	return err
+	return HalfDone(wrote, err) // One node may have its part and another not.
 }
 
 // Bulk is Do for batches that move many bytes or run long. It takes a

@@ -33,4 +33,13 @@ type kindError struct{ kind, cause error }
 func (e *kindError) Error() string   { return e.cause.Error() }
 func (e *kindError) Unwrap() []error { return []error{e.kind, e.cause} }
 
+// HalfDone joins the error of a write's later step with ErrUnknownOutcome, if an
+// earlier step has begun to take effect.
+func HalfDone(begun bool, err error) error {
+	if !begun || err == nil || errors.Is(err, ErrUnknownOutcome) {
+		return err
+	}
+	return unknownOutcome(err)
+}
+
 func unknownOutcome(cause error) error { return fmt.Errorf("%w: %w", cause, ErrUnknownOutcome) }

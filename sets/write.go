@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	_ "embed"
-	"errors"
 	"slices"
 	"strings"
 
@@ -142,7 +141,7 @@ func (w *writer) mirror(ctx context.Context, set source, at stamp, ttl int64, me
 func (w *writer) flush(ctx context.Context) error {
 	err := exchange(ctx, w.client, &w.batch)
 	if err != nil {
-		return w.partly(err)
+		return redisx.HalfDone(w.wrote, err)
 	}
 	for _, s := range w.sent {
 		switch depth, _ := s.reply.Int(); {
@@ -155,7 +154,7 @@ func (w *writer) flush(ctx context.Context) error {
 		}
 	}
 	w.batch, w.sent, w.members = redisx.Batch{}, w.sent[:0], 0
-	return w.partly(err)
+	return redisx.HalfDone(w.wrote, err)
 }
 
 func (w *writer) redo(s sentChange, depth int) {
@@ -181,12 +180,4 @@ func (w *writer) finish(ctx context.Context) error {
 		}
 	}
 	return nil
-}
-
-// partly marks an error that came after some of the changes were applied.
-func (w *writer) partly(err error) error {
-	if err == nil || !w.wrote || errors.Is(err, redisx.ErrUnknownOutcome) {
-		return err
-	}
-	return redisx.Errorf(redisx.ErrUnknownOutcome, "%w; a part was applied, and the call can be repeated", err)
 }
