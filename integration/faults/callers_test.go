@@ -2,12 +2,9 @@ package faults
 
 import (
 	"bufio"
-	"errors"
-	"math/rand/v2"
 	"net"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/redis/go-redis/extra/redisotel/v9"
 	"github.com/redis/go-redis/v9"
@@ -22,16 +19,10 @@ import (
 func TestRandomCancellation(t *testing.T) {
 	nodes := servers.Use(servers.Redis8.Cluster(t.Context(), false))(t)
 	l := &load{
-		client:  connect(t, &redis.UniversalOptions{Addrs: nodes.Addrs()}, redisx.Config{}),
-		workers: 10_000/len(workloads) + 1,
-		// From a microsecond to a few seconds, evenly by order of magnitude.
-		deadline: func(r *rand.Rand) time.Duration { return time.Microsecond << r.IntN(23) },
-		allowed:  func(err error) bool { return errors.Is(err, redis.ErrPoolTimeout) },
+		client: connect(t, &redis.UniversalOptions{Addrs: nodes.Addrs()}, redisx.Config{}),
+		crowd:  10_000/len(workloads) + 1,
 	}
-	l.run(t, func() {
-		l.hurt(t)
-		l.progress(t, 200)
-	})
+	l.run(t, func() { l.hurt(t) })
 	suite.NoGoroutines(t, "redisx")
 	for pkg := range workloads {
 		suite.NoGoroutines(t, pkg)

@@ -3,7 +3,6 @@ package faults
 import (
 	"context"
 	"errors"
-	"math/rand/v2"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -93,7 +92,7 @@ func pausableCluster(t *testing.T) (servers.Group, *redisx.Client) {
 
 func TestPausedNode(t *testing.T) {
 	nodes, c := pausableCluster(t)
-	l := &load{client: c, deadline: func(*rand.Rand) time.Duration { return 500 * time.Millisecond }}
+	l := &load{client: c, deadline: 500 * time.Millisecond}
 	l.run(t, func() {
 		for _, n := range nodes {
 			suite.OK(t, n.Pause(t.Context()))

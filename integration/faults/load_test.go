@@ -22,10 +22,13 @@ import (
 type load struct {
 	client *redisx.Client
 	// only names one workload. By default all run together.
-	only    string
-	workers int
-	// deadline gives each step its time. The default is long.
-	deadline func(r *rand.Rand) time.Duration
+	only string
+	// deadline is each step's time. The default is long.
+	deadline time.Duration
+	// crowd is how many more goroutines each workload gets. When the faults
+	// begin they all make a few steps at once, with random deadlines.
+	crowd int
+	rush  chan struct{}
 	// allowed says which errors a step may return, besides its context's.
 	allowed func(error) bool
 
@@ -48,9 +51,12 @@ func connect(t *testing.T, options *redis.UniversalOptions, cfg redisx.Config) *
 func (l *load) run(t *testing.T, faults func()) {
 	t.Helper()
 	var opened, finished sync.WaitGroup
+	l.rush = make(chan struct{})
+	rush := sync.OnceFunc(func() { close(l.rush) })
 	ctx, stop := context.WithCancel(t.Context())
 	defer finished.Wait()
 	defer stop()
+	defer rush()
 	for name, open := range workloads {
 		if l.only != "" && l.only != name {
 			continue
@@ -73,6 +79,7 @@ func (l *load) run(t *testing.T, faults func()) {
 	}
 	opened.Wait()
 	l.progress(t, 20)
+	rush()
 	if !l.idle() {
 		faults()
 	}
@@ -86,30 +93,34 @@ func (l *load) idle() bool {
 	return true
 }
 
-// drive repeats w.Step on all workers until stop ends or the test fails.
+// drive repeats w.Step on the usual workers until stop ends or the test fails, and lets the crowd loose beside them.
 func (l *load) drive(stop context.Context, t *testing.T, w workload, successes *atomic.Int64) {
+	step := func(worker int, r *rand.Rand, limit time.Duration) {
+		ctx, cancel := context.WithTimeout(context.Background(), limit)
+		defer cancel()
+		switch err := w.Step(ctx, worker, r); {
+		case err == nil:
+			successes.Add(1)
+		case errors.Is(err, context.DeadlineExceeded), l.allowed != nil && l.allowed(err):
+			l.failures.Add(1)
+		default:
+			t.Errorf("a step failed: %v", err)
+		}
+	}
 	var wg sync.WaitGroup
-	for worker := range cmp.Or(l.workers, workers) {
+	for worker := range workers + l.crowd {
 		wg.Go(func() {
 			r := rand.New(rand.NewPCG(1, uint64(worker)))
+			if worker >= workers {
+				<-l.rush
+				for range 3 {
+					step(worker, r, time.Microsecond<<r.IntN(23)) // Up to a few seconds, evenly by order of magnitude.
+				}
+				return
+			}
 			for stop.Err() == nil && !t.Failed() {
-				limit := 10 * time.Second
-				if l.deadline != nil {
-					limit = l.deadline(r)
-				}
-				ctx, cancel := context.WithTimeout(context.Background(), limit)
-				err := w.Step(ctx, worker, r)
-				cancel()
-				switch {
-				case err == nil:
-					successes.Add(1)
-				case errors.Is(err, context.DeadlineExceeded), l.allowed != nil && l.allowed(err):
-					l.failures.Add(1)
-				default:
-					t.Errorf("a step failed: %v", err)
-				}
-				// The pause keeps the models small. It grows with the workers, so that the rate does not.
-				time.Sleep(time.Duration(r.IntN(cmp.Or(l.workers, workers)*400)) * time.Microsecond)
+				step(worker, r, cmp.Or(l.deadline, 10*time.Second))
+				time.Sleep(time.Duration(r.IntN(3200)) * time.Microsecond) // Keeps the models small.
 			}
 		})
 	}
