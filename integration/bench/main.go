@@ -23,16 +23,17 @@ import (
 )
 
 var (
-	onFlag     = flag.String("on", "single", "topologies, with commas: single, cluster, network (1 ms, 1 Gbit/s), embedded")
-	sizeFlag   = flag.String("size", "usual", "input sizes, with commas: small, usual, large (ten times usual)")
-	serverFlag = flag.String("server", "redis-server", "the server's binary; without it, Redis 8 in a container")
-	onlyFlag   = flag.String("rows", "", "a regular expression for the operations to time within a case")
-	seedFlag   = flag.Uint64("seed", rand.Uint64N(1e9), "seed of all inputs")
-	roundsFlag = flag.Int("rounds", 5, "rounds for each side")
-	sliceFlag  = flag.Duration("round", 100*time.Millisecond, "the least time that a side runs in a round")
-	cpuFlag    = flag.String("cpuprofile", "", "write a CPU profile of the run to this file")
-	pinFlag    = flag.Bool("pin", false, "keep the servers on the last core, as if they had a machine of their own")
-	listFlag   = flag.Bool("list", false, "print the names of the cases")
+	onFlag      = flag.String("on", "single", "topologies, with commas: single, cluster, network (1 ms, 1 Gbit/s), embedded")
+	sizeFlag    = flag.String("size", "usual", "input sizes, with commas: small, usual, large (ten times usual)")
+	callersFlag = flag.String("callers", fmt.Sprint(lone, ",", concurrent), "numbers of goroutines that make single calls, with commas")
+	serverFlag  = flag.String("server", "redis-server", "the server's binary; without it, Redis 8 in a container")
+	onlyFlag    = flag.String("rows", "", "a regular expression for the operations to time within a case")
+	seedFlag    = flag.Uint64("seed", rand.Uint64N(1e9), "seed of all inputs")
+	roundsFlag  = flag.Int("rounds", 5, "rounds for each side")
+	sliceFlag   = flag.Duration("round", 100*time.Millisecond, "the least time that a side runs in a round")
+	cpuFlag     = flag.String("cpuprofile", "", "write a CPU profile of the run to this file")
+	pinFlag     = flag.Bool("pin", false, "keep the servers on the last core, as if they had a machine of their own")
+	listFlag    = flag.Bool("list", false, "print the names of the cases")
 )
 
 var cases = map[string]func(*Env){}

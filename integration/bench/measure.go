@@ -9,6 +9,7 @@ import (
 	"runtime"
 	"slices"
 	"strconv"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -94,9 +95,10 @@ func (e *Env) Compare(row Row) {
 	e.printRow(row, results)
 }
 
-// CompareCalls is Compare for a lone caller and then for concurrent ones.
+// CompareCalls is Compare for each number of callers that -callers gives.
 func (e *Env) CompareCalls(row Row) {
-	for _, row.Callers = range []int{lone, concurrent} {
+	for callers := range strings.SplitSeq(*callersFlag, ",") {
+		row.Callers = must(strconv.Atoi(callers))
 		e.Compare(row)
 	}
 }
