@@ -55,7 +55,10 @@ func (c *Client) Bulk(ctx context.Context, b *Batch) error {
 	if ctx.Done() == nil {
 		c.send([]*job{j})
 	} else {
-		go c.send([]*job{j})
+		go func() {
+			growStack(0)
+			c.send([]*job{j})
+		}()
 	}
 	return j.wait(ctx, nil)
 }

@@ -6,15 +6,8 @@ import (
 	"sync"
 )
 
-const (
-	// MaxWaiting is how many calls may queue for one node. More get ErrBusy.
-	MaxWaiting = 100_000
-
-	// A crowd of callers does not wait for the round trip under way: with a
-	// few in flight, the server works on one while the client prepares the next.
-	crowd      = 96
-	maxFlights = 4
-)
+// MaxWaiting is how many calls may queue for one node. More get ErrBusy.
+const MaxWaiting = 100_000
 
 // lane queues the calls for one node, so that a slow node holds up no other.
 type lane struct {
@@ -27,6 +20,7 @@ type lane struct {
 	flights int         // round trips under way
 	booked  bool        // a flight is about to take jobs
 	shared  bool        // the last flight had several callers
+	link    link
 }
 
 // submit queues a job that has one caller. See dispatch for inline.
@@ -97,7 +91,7 @@ func growStack(i int) byte {
 
 // book reserves a flight if one is due. l.mu is held.
 func (l *lane) book() bool {
-	if l.booked || len(l.jobs) == 0 || l.flights > 0 && (l.waiting < crowd || l.flights == maxFlights) {
+	if l.booked || len(l.jobs) == 0 || l.flights >= l.link.room(l.waiting) {
 		return false
 	}
 	l.booked = true
@@ -125,10 +119,13 @@ func (l *lane) fly() bool {
 	clear(l.open)
 	l.mu.Unlock()
 
-	l.client.send(jobs)
+	took := l.client.send(jobs)
 
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	if took > 0 {
+		l.link.measure(took)
+	}
 	l.flights--
 	return l.book()
 }

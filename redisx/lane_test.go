@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"testing"
+	"time"
 
 	"github.com/alicebob/miniredis/v2"
 	"github.com/redis/go-redis/v9"
@@ -32,6 +33,23 @@ func TestQueueIsBounded(t *testing.T) {
 	}
 	if err := c.main.submit(jobs[0], false); err != nil {
 		t.Fatalf("its place was not freed: %v", err)
+	}
+}
+
+func TestOnlyALongLinkHasRoomWithoutACrowd(t *testing.T) {
+	for shortest, want := range map[time.Duration]int{20 * time.Microsecond: 1, 250 * time.Microsecond: 2, time.Millisecond: maxFlights} {
+		var k link
+		k.measure(time.Second)
+		k.measure(shortest)
+		if k.room(1) != 1 {
+			t.Errorf("two round trips were enough to judge a link of %v", shortest)
+		}
+		for range 1000 {
+			k.measure(time.Second) // The server has become busy.
+		}
+		if few, many := k.room(1), k.room(crowd); few != want || many != want+maxFlights-1 {
+			t.Errorf("a link of %v has room for %d, and %d with a crowd; want %d and 3 more", shortest, few, many, want)
+		}
 	}
 }
 

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"time"
 
 	"github.com/redis/go-redis/v9"
 )
@@ -14,7 +15,8 @@ const replicaWaitMillis = 1000
 var errNotReplicated = errors.New("too few replicas confirmed the write")
 
 // send makes one round trip for jobs, and completes or reschedules each.
-func (c *Client) send(jobs []*job) {
+// It returns how long the answer took, or 0 if none came.
+func (c *Client) send(jobs []*job) (took time.Duration) {
 	var cmds []*command
 	for _, j := range jobs {
 		if j.plan != nil {
@@ -28,10 +30,14 @@ func (c *Client) send(jobs []*job) {
 	if len(jobs) == 1 && jobs[0].callers.Load() == 1 {
 		ctx = context.WithoutCancel(jobs[0].ctx) // A round trip made for one caller belongs in that caller's trace.
 	}
-	c.route(ctx, cmds)
+	start := time.Now()
+	if c.route(ctx, cmds); len(cmds) > 0 && classify(cmds[0].Err()) == answered {
+		took = time.Since(start)
+	}
 	for _, j := range jobs {
 		c.settle(j)
 	}
+	return took
 }
 
 // route sends cmds through the borrowed client, or straight to their masters.

@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/redis/go-redis/v9"
 
@@ -114,6 +115,22 @@ func concurrentCallsMerge(t *testing.T, e *suite.Env) {
 	suite.OK(t, <-held)
 	suite.Equal(t, spy.Trips(), [][]string{{"evalsha"}})
 	suite.Equal(t, e.Admin.HLen(ctx, key).Val(), 52)
+}
+
+func longLinkCarriesSeveralRoundTrips(t *testing.T, e *suite.Env) {
+	ctx, spy, key := t.Context(), e.Spy(t), space(t, e.Client, "s").Root().Key("h")
+	spy.After(func([]redis.Cmder) error { time.Sleep(time.Millisecond); return nil })
+	for range 40 {
+		suite.Must(store.Do(ctx, spy.Client, key, struct{}{}, entry{key, "warm"}))(t)
+	}
+	for range 4 { // Each leaves, though those before it are not answered.
+		release, held := hold(ctx, spy, key)
+		defer func() { release(); suite.OK(t, <-held) }()
+	}
+	fifth, cancel := context.WithCancel(ctx)
+	_, err := store.Do(&waiting{Context: fifth, queued: cancel}, spy.Client, key, struct{}{}, entry{key, "withdrawn"})
+	suite.Is(t, err, context.Canceled)
+	suite.Equal(t, errors.Is(err, redisx.ErrUnknownOutcome), false)
 }
 
 func callersGetTheirOwnReplies(t *testing.T, e *suite.Env) {

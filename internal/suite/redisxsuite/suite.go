@@ -11,7 +11,8 @@ import (
 func Run(t *testing.T, s suite.Server) {
 	t.Helper()
 	s.Run(t,
-		loneCallIsOneRoundTrip, concurrentCallsMerge, callersGetTheirOwnReplies, cancelledCallIsWithdrawn,
+		loneCallIsOneRoundTrip, concurrentCallsMerge, longLinkCarriesSeveralRoundTrips,
+		callersGetTheirOwnReplies, cancelledCallIsWithdrawn,
 		lostReplies, unknownScriptIsSentWhole, wrongTypeNamesTheKey, nativeProbe,
 		layoutComparesAndAdopts, concurrentOpens, lostLayoutIsNoticed, lateReadUndoesNothing, idleProcessCatchesUp,
 		zones, keepPolicy, dropSparesNeighbours,
