@@ -37,7 +37,7 @@ func (q *Queue) Consume(ctx context.Context, group string, handle func(ctx conte
 	}
 	if err == nil {
 		c := &consumer{handle: handle, held: map[string]*job{}, finished: make(chan *job, q.cfg.Concurrency)}
-		c.member = member{q, group, new(byte)}
+		c.member = member{q, group}
 		err = c.run(ctx)
 	}
 	return q.wrapGroup("consume", group, err)
@@ -160,7 +160,7 @@ func (c *consumer) trade(ctx, work context.Context, want int) (answer, error) {
 	if i := slices.IndexFunc(c.verdicts[:n], func(v verdict) bool { return v.heavy }); i >= 0 {
 		n = i + 1
 	}
-	a, err := c.exchange(detached, offer{verdicts: slices.Clone(c.verdicts[:n]), want: want, create: !c.joined})
+	a, err := c.exchangeAlone(detached, offer{verdicts: slices.Clone(c.verdicts[:n]), want: want, create: !c.joined})
 	if err != nil {
 		return a, err
 	}

@@ -16,6 +16,7 @@
 //	:receipt:ID   string  the outcome of a sender's last script, for an hour
 //
 // Each call sends one script. Concurrent pushes share one, as do a group's
-// acknowledgements and receives. Idle consumers are woken on a channel named as
-// the stream, and send one HGET a second in case they were not.
+// acknowledgements and receives; a Consume sends its own, beside them. Idle
+// consumers are woken on a channel named as the stream, and send one HGET a
+// second in case they were not.
 package queue

@@ -48,17 +48,29 @@ type answer struct {
 	wait     time.Duration // until more may be due: zero to ask again at once, negative for never
 }
 
-// member is a party to exchanges. Concurrent calls of equal members merge.
+// member is a party to exchanges.
 type member struct {
 	q     *Queue
 	group string
-	apart *byte // set by one who fills a script alone: a Consume, or a heavy verdict
 }
 
 var exchanges = redisx.Merger[member, offer, answer]{Writes: true, Max: maxExchange, Plan: planExchange}
 
+// exchange shares a script with the concurrent calls of equal members.
 func (m member) exchange(ctx context.Context, o offer) (answer, error) {
 	return exchanges.Do(ctx, m.q.client, m.q.stateKey(), m, o)
+}
+
+// exchangeAlone is for an offer that can fill a script. Nobody waits behind it, nor it behind pushes.
+func (m member) exchangeAlone(ctx context.Context, o offer) (answer, error) {
+	var b redisx.Batch
+	call := &redisx.Call[offer, answer]{In: o}
+	finish := planExchange(&b, m, []*redisx.Call[offer, answer]{call})
+	err := m.q.client.Bulk(ctx, &b)
+	if err == nil {
+		err = finish()
+	}
+	return call.Out, err
 }
 
 func planExchange(b *redisx.Batch, m member, calls []*redisx.Call[offer, answer]) func() error {
@@ -90,7 +102,7 @@ func planExchange(b *redisx.Batch, m member, calls []*redisx.Call[offer, answer]
 		}
 		for _, call := range calls {
 			for call.Out = all; len(r) > 0 && len(call.Out.messages) < call.In.want; {
-				msg := Message{from: member{q: q, group: m.group}, entry: r.string(), ID: r.string(), Body: []byte(r.string()), Try: int(r.int())}
+				msg := Message{from: m, entry: r.string(), ID: r.string(), Body: []byte(r.string()), Try: int(r.int())}
 				call.Out.messages = append(call.Out.messages, msg)
 			}
 		}

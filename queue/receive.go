@@ -28,13 +28,13 @@ type Message struct {
 // Receive waits for the group's next message, or until ctx ends. A group that
 // does not exist is created, at the beginning.
 func (q *Queue) Receive(ctx context.Context, group string) (Message, error) {
-	m, err := member{q: q, group: group}.receive(ctx, true)
+	m, err := member{q, group}.receive(ctx, true)
 	return m, q.wrapGroup("receive from", group, err)
 }
 
 // TryReceive is Receive that fails with ErrEmpty instead of waiting.
 func (q *Queue) TryReceive(ctx context.Context, group string) (Message, error) {
-	m, err := member{q: q, group: group}.receive(ctx, false)
+	m, err := member{q, group}.receive(ctx, false)
 	return m, q.wrapGroup("receive from", group, err)
 }
 
@@ -125,10 +125,11 @@ func (m Message) say(ctx context.Context, v verdict) error {
 	if m.from.q == nil {
 		return redisx.Errorf(redisx.ErrInvalid, "queue: %s: the message did not come from a queue", v.kind)
 	}
+	exchange := m.from.exchange
 	if v.heavy {
-		m.from.apart = new(byte)
+		exchange = m.from.exchangeAlone
 	}
-	a, err := m.from.exchange(ctx, offer{verdicts: []verdict{v}})
+	a, err := exchange(ctx, offer{verdicts: []verdict{v}})
 	if err == nil && v.kind == extend && slices.Contains(a.lost, m.entry) {
 		err = ErrNotHeld
 	}
