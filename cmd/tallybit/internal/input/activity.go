@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/tallybit/tallybit/period"
@@ -25,6 +26,9 @@ func (r *Reader) Activity(src Source, use func(id string, day period.Day) error)
 	sc := schema{
 		columns: []column{{"id", "--id", r.ID, userNames, isFilled}, {"time", "--time", r.Time, timeNames, isTime}},
 		guess:   guessTime,
+	}
+	if r.Time == "" {
+		sc.rest = findClock
 	}
 	return r.table(src, sc, func(cells []string) error {
 		day, err := r.day(cells[1])
@@ -52,6 +56,19 @@ func guessTime(rows [][]string, index []int) {
 			return
 		}
 	}
+}
+
+var zonedClock = regexp.MustCompile(`^\d\d?:\d\d:\d\d[.\d]* ?(?:Z|UTC|GMT|[+-]\d\d(?::?\d\d)?)$`)
+
+// findClock finds, beside a column of dates, one of clock times with offsets: they can move a row to another day.
+func findClock(header []string, rows [][]string, index []int) int {
+	for _, i := range mostly(rows, index, zonedClock.MatchString) {
+		if i < len(header) && slices.Contains(timeNames, fold(header[i])) &&
+			count(rows, index[1], func(cell string) bool { return strings.Contains(cell, ":") }) == 0 {
+			return i
+		}
+	}
+	return -1
 }
 
 // rounded is a number of 12 digits or more, as a spreadsheet saves it.

@@ -20,6 +20,8 @@ type schema struct {
 	columns []column
 	// guess fills the entries of index that are -1, but for the id's, from the rows of a table that has no header.
 	guess func(rows [][]string, index []int)
+	// rest, if set, finds in a table with a header the column that continues the last one, or returns -1.
+	rest func(header []string, rows [][]string, index []int) int
 	// anyID lets the first spare column be the id where no name says so.
 	anyID bool
 }

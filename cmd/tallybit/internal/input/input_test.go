@@ -101,6 +101,7 @@ func TestActivityAsPeopleSaveIt(t *testing.T) {
 		"a client's kind":    "client,date,username\nios,2025-03-04,7\nios,2025-03-14,ann\n",
 		"a plain id":         "id,date,paid\n7,2025-03-04,1\nann,2025-03-14,1\n",
 		"date beside time":   "time,day,user\n10:20,2025-03-04,7\n11:00,2025-03-14,ann\n",
+		"a clock's offset":   "date,time,user\n2025-03-03,23:30:00-05:00,7\n2025-03-15,01:00:00 +0800,ann\n",
 		"joined files":       "user,date\n7,2025-03-04\nuser,date\nann,2025-03-14\n",
 		"JSON Lines":         `{"user_id":7.0,"x":{"date":[1,"}"]},"ts":1741083630}` + "\n\n" + `{"TS":"2025-03-14","User_ID":"\u0061nn"}`,
 		"nested JSON":        `{"user":{"id":7},"time":"2025-03-04"}` + "\n" + `{"user":{"id":"ann"},"time":"2025-03-14"}`,
@@ -121,6 +122,7 @@ func TestColumnsAndSeparatorsCanBeGiven(t *testing.T) {
 		out.has(t, twoLogins)
 		suite.Equal(t, out.notices, nil)
 	}
+	read(activity, "user,date,time\n7,2025-03-04,23:30:00-05\nann,2025-03-14,01:00:00+08\n", Options{Time: "date"}).has(t, twoLogins)
 	read(activity, "1,7,2025-03-04\n2,ann,2025-03-14\n", Options{ID: "2"}).has(t, twoLogins)
 }
 

@@ -99,7 +99,7 @@ func (sc schema) try(s *scanner, sep string) *layout {
 		rows  [][]string
 		lines []int64
 		split = splitter{sep: sep}
-		l     = &layout{sep: sep}
+		l     = &layout{sep: sep, rest: -1}
 	)
 	for tries := 0; s.more() && len(rows) < sampleRows && tries < 50*sampleRows; tries++ {
 		line := s.line
@@ -134,6 +134,9 @@ func (sc schema) try(s *scanner, sep string) *layout {
 	}
 	l.score = min(len(l.first), 2) + 2*named
 	if !slices.Contains(l.index, -1) {
+		if sc.rest != nil {
+			l.rest = sc.rest(l.header, rows, l.index)
+		}
 		l.score, l.dataAbove = l.score+10*l.fitting(rows, sc), l.fitting(above, sc)
 	}
 	return l

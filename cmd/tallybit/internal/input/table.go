@@ -12,6 +12,7 @@ type layout struct {
 	header    []string // nil if there is none
 	start     int64    // the line of the header, or 0
 	index     []int    // of each column of the schema; -1 is unknown
+	rest      int      // of the column that continues the schema's last, or -1
 	assumed   bool     // some column was found by its place or its values
 	score     int      // how well the sample fits
 	dataAbove int      // rows above the header that could be data
@@ -71,6 +72,9 @@ func (l *layout) pick(picked, cells []string, sc schema) error {
 			return fmt.Errorf("the row %s ends before the %s, which is column %d", quote(strings.Join(cells, l.sep)), sc.columns[i].what, at+1)
 		}
 		picked[i] = cells[at]
+	}
+	if l.rest >= 0 && l.rest < len(cells) && cells[l.rest] != "" {
+		picked[len(picked)-1] += " " + cells[l.rest]
 	}
 	return nil
 }
