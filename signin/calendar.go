@@ -136,25 +136,29 @@ func (t *topic) pageSuffixes(months []month) []string {
 }
 
 func (t *topic) calendars(ctx context.Context, span period.Span, places ...redisx.Place) ([][]CalendarDay, error) {
-	touched := months(span)
-	words, err := t.peek(ctx, nil, oneWord, t.pageSuffixes(touched), places...)
+	suffixes := t.pageSuffixes(months(span))
+	words, err := t.peek(ctx, nil, oneWord, suffixes, places...)
 	if err != nil {
 		return nil, err
 	}
 	calendars := make([][]CalendarDay, len(places))
 	for i := range calendars {
-		days := make([]CalendarDay, 0, span.Len())
-		for _, m := range touched {
-			whole, checked, madeUp := m.span(), words[0], words[1]&words[0]
-			for day := max(whole.First, span.First); day <= min(whole.Last, span.Last); day++ {
-				n := day - whole.First
-				days = append(days, CalendarDay{day, DayState(checked>>n&1 + madeUp>>n&1)})
-			}
-			words = words[2:]
-		}
-		calendars[i] = days
+		calendars[i] = calendarDays(span, words[i*len(suffixes):])
 	}
 	return calendars, nil
+}
+
+// calendarDays returns each day of span, from one user's words under pageSuffixes.
+func calendarDays(span period.Span, words []uint32) []CalendarDay {
+	days := make([]CalendarDay, 0, span.Len())
+	for day := span.First; day <= span.Last; words = words[2:] {
+		whole, checked, madeUp := day.Month(), words[0], words[1]&words[0]
+		for ; day <= min(whole.Last, span.Last); day++ {
+			n := day - whole.First
+			days = append(days, CalendarDay{day, DayState(checked>>n&1 + madeUp>>n&1)})
+		}
+	}
+	return days
 }
 
 // streak returns the run that ends on day, and reads further back while the run fills all of c.
@@ -180,8 +184,8 @@ type calendar struct {
 }
 
 func (c calendar) bit(day period.Day) (index int, mask uint32) {
-	y, m, d := day.Date()
-	return (y-1970)*12 + int(m) - 1 - int(c.first), 1 << (d - 1)
+	m, n := split(day)
+	return int(m - c.first), 1 << (n - 1)
 }
 
 func (c calendar) has(day period.Day) bool {

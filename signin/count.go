@@ -1,9 +1,11 @@
 package signin
 
 import (
+	"cmp"
 	"context"
 	"math"
 	"slices"
+	"sync"
 
 	"github.com/redis/go-redis/v9"
 
@@ -64,11 +66,30 @@ func (p *Population[ID]) Has(ctx context.Context, set Set, id ID) (has bool, err
 	return has && err == nil, err
 }
 
+// report builds a plan and runs it, again if its listings turn out to be stale.
+func (s *store) report(ctx context.Context, run func(*plan) error) error {
+	return s.fresh(ctx, func(v *view) error {
+		v.rely("id", s.layout.ID())
+		return run(newPlan(v))
+	})
+}
+
 // countEach counts each of the nodes that build returns, which share few bitmaps.
 func (s *store) countEach(ctx context.Context, build func(*plan) []node) (counts []int64, err error) {
-	err = s.fresh(ctx, func(v *view) error {
-		p := newPlan(v)
+	err = s.report(ctx, func(p *plan) error {
 		counts, err = p.count(ctx, build(p), 0, s.shards.Count)
+		return err
+	})
+	return counts, err
+}
+
+// table counts the pairs that build returns, which share many bitmaps.
+func (t *topic) table(ctx context.Context, build func(*plan) []pair) (counts []int64, err error) {
+	if t.err != nil {
+		return nil, t.err
+	}
+	err = t.report(ctx, func(p *plan) error {
+		counts, err = p.countInGo(ctx, build(p), 0, t.shards.Count)
 		return err
 	})
 	return counts, err
@@ -80,45 +101,39 @@ func (p *plan) count(ctx context.Context, roots []node, first, end int) ([]int64
 	if err := p.valid(); err != nil {
 		return nil, err
 	}
-	p.rely("id", p.layout.ID())
-	jobs, fit := make([]countJob, len(roots)), p.native
+	jobs, fit := make([]job, len(roots)), p.native
 	for i, root := range roots {
 		jobs[i] = p.countJob(root)
 		fit = fit && jobs[i].cost <= serverBytes
 	}
 	if fit {
+		counts := make([]int64, len(roots))
 		// A full server refuses BITOP's scratch keys, and still serves reads.
-		if counts, err := p.countOnServer(ctx, jobs, first, end); !redis.IsOOMError(err) {
-			return counts, err
+		if err := p.onServer(ctx, jobs, first, end, func(job int, n int64) { counts[job] += n }); !redis.IsOOMError(err) {
+			return counts, cmp.Or(err, p.valid())
 		}
-		p.reply = nil
+		p.looked.Store(false)
 	}
-	if err := p.confirm(ctx); err != nil || !p.current() {
-		return make([]int64, len(roots)), err
-	}
-	pairs := make([]pair, len(roots))
-	for i, root := range roots {
-		pairs[i] = pair{root, root}
-	}
-	return p.countInGo(ctx, pairs, first, end)
+	return p.countInGo(ctx, singles(roots...), first, end)
 }
 
-// countJob is the command that counts a node in any one shard.
-type countJob struct {
+// job is a command that gives a number for any one shard.
+type job struct {
+	script   *redisx.Script // nil for a plain BITCOUNT
 	suffixes []string
-	args     []any // for countScript; none for a plain BITCOUNT
+	args     []any
 	cost     int64
 }
 
-func (p *plan) countJob(root node) countJob {
+func (p *plan) countJob(root node) job {
 	leaves, gates := p.needed(root)
-	job, reads := countJob{suffixes: p.suffixes(leaves)}, int64(2) // BITCOUNT is half as quick as BITOP.
+	job, reads := job{suffixes: p.suffixes(leaves)}, int64(2) // BITCOUNT is half as quick as BITOP.
 	if len(gates) > 0 {
 		index := map[node]int{}
 		for i, n := range slices.Concat(leaves, gates) {
 			index[n] = i + 1
 		}
-		job.args = []any{len(leaves)}
+		job.script, job.args = countScript, []any{len(leaves)}
 		for i, n := range gates {
 			step := p.steps[n]
 			job.suffixes = append(job.suffixes, scratchSuffix(i+1))
@@ -130,59 +145,54 @@ func (p *plan) countJob(root node) countJob {
 		}
 		job.suffixes = append(job.suffixes, scratchSuffix(0))
 	}
-	bytes := mappedBytes
-	if !p.shards.Mapped() {
-		bytes = p.shards.Len(0) / 8
-	}
-	job.cost = reads * int64(max(bytes, commandBytes))
+	job.cost = reads * int64(max(8*p.bitmapWords(), commandBytes))
 	return job
 }
 
-func (p *plan) countOnServer(ctx context.Context, jobs []countJob, first, end int) ([]int64, error) {
+// onServer runs each job in the shards from first up to end, and passes the results to fold, one at a time.
+func (v *view) onServer(ctx context.Context, jobs []job, first, end int, fold func(job int, n int64)) error {
 	var dearest int64 = 1
 	for _, job := range jobs {
 		dearest = max(dearest, job.cost)
 	}
-	total, perTrip := len(jobs)*(end-first), int(serverBytes/dearest)
-	var sums [workers][]int64
-	err := inParallel(ctx, max(1, (total+perTrip-1)/perTrip), func(ctx context.Context, worker, trip int) error {
+	var (
+		total, perTrip = len(jobs) * (end - first), max(1, int(serverBytes/dearest))
+		folding        sync.Mutex
+	)
+	return inParallel(ctx, (total+perTrip-1)/perTrip, func(ctx context.Context, _, trip int) error {
 		var b redisx.Batch
 		from := trip * perTrip
 		cmds := make([]*redis.Cmd, min(perTrip, total-from))
 		for i := range cmds {
 			job, shard := jobs[(from+i)%len(jobs)], first+(from+i)/len(jobs)
-			keys := make([]string, len(job.suffixes))
-			for k, suffix := range job.suffixes {
-				keys[k] = p.key(shard, suffix)
-			}
-			if job.args != nil {
-				cmds[i] = b.Run(countScript, keys, job.args...)
-			} else if len(keys) > 0 {
+			switch keys := v.keys(redisx.Place{Shard: shard}, oneBit, job.suffixes); {
+			case len(keys) == 0:
+			case job.script == nil:
 				cmds[i] = b.Read("bitcount", keys[0])
+			default:
+				cmds[i] = b.Run(job.script, keys, job.args...)
 			}
 		}
-		if trip == 0 {
-			p.guard(&b)
-		}
-		if err := p.client.Bulk(ctx, &b); err != nil {
+		if err := v.send(ctx, &b, v.client.Bulk); err != nil {
 			return err
 		}
-		if sums[worker] == nil {
-			sums[worker] = make([]int64, len(jobs))
-		}
+		folding.Lock()
+		defer folding.Unlock()
 		for i, cmd := range cmds {
 			if cmd != nil {
 				n, _ := cmd.Val().(int64)
-				sums[worker][(from+i)%len(jobs)] += n
+				fold((from+i)%len(jobs), n)
 			}
 		}
 		return nil
 	})
-	return p.total(sums, len(jobs), err)
 }
 
 // countInGo fetches each bitmap once, however many pairs need it.
 func (p *plan) countInGo(ctx context.Context, pairs []pair, first, end int) ([]int64, error) {
+	if err := p.valid(); err != nil {
+		return nil, err
+	}
 	var roots []node
 	for _, pair := range pairs {
 		if pair[0] != nobody && pair[1] != nobody {
@@ -206,45 +216,14 @@ func (p *plan) countInGo(ctx context.Context, pairs []pair, first, end int) ([]i
 			return nil
 		})
 	})
-	return p.total(sums, len(pairs), err)
-}
-
-// total adds up what the workers counted.
-func (p *plan) total(sums [workers][]int64, n int, err error) ([]int64, error) {
 	if err != nil {
 		return nil, err
 	}
-	counts := make([]int64, n)
+	counts := make([]int64, len(pairs))
 	for _, sum := range sums {
 		for i, count := range sum {
 			counts[i] += count
 		}
 	}
 	return counts, p.valid()
-}
-
-// table counts the pairs that build returns, which share many bitmaps.
-func (t *topic) table(ctx context.Context, build func(*plan) []pair) ([]int64, error) {
-	if t.err != nil {
-		return nil, t.err
-	}
-	var pairs []pair
-	p, err := t.confirmedPlan(ctx, func(p *plan) { pairs = build(p) })
-	if err != nil {
-		return nil, err
-	}
-	return p.countInGo(ctx, pairs, 0, t.shards.Count)
-}
-
-// confirmedPlan builds a plan and checks its listings, ahead of a long read.
-func (s *store) confirmedPlan(ctx context.Context, build func(*plan)) (p *plan, err error) {
-	err = s.fresh(ctx, func(v *view) error {
-		p = newPlan(v)
-		build(p)
-		if err := p.valid(); err != nil {
-			return err
-		}
-		return v.confirm(ctx)
-	})
-	return p, err
 }

@@ -41,36 +41,39 @@ func (c Counter[ID]) Add(ctx context.Context, id ID, delta int64) (_ int64, err 
 	if err := t.list(ctx, undated.Span()); err != nil {
 		return 0, err
 	}
-	before, err := t.add(ctx, p, delta)
+	page := t.sizedPage(undated, p)
+	made := t.plain() && t.sizes.has(page)
+	before, err := t.add(ctx, p, delta, page.size, made)
 	if err != nil {
 		return 0, err
 	}
-	if after := before + delta; after >= 0 && after <= MaxCounter {
-		return after, nil
+	after := before + delta
+	if after < 0 || after > MaxCounter {
+		return 0, redisx.Errorf(ErrRange, "%d%+d is outside 0 to %d", before, delta, MaxCounter)
 	}
-	return 0, redisx.Errorf(ErrRange, "%d%+d is outside 0 to %d", before, delta, MaxCounter)
+	if t.plain() && !made {
+		t.sizes.set(page)
+	}
+	return after, nil
 }
 
-// add returns the value from before.
-func (t *topic) add(ctx context.Context, p redisx.Place, delta int64) (int64, error) {
-	key, size := t.pageKey(p, t.counterSuffix()), t.pageSize(p)
-	if t.plain() && t.sizes.has(t.sizedPage(undated, p), size) {
+// add returns the value from before. made says that the page has its size already.
+func (t *topic) add(ctx context.Context, p redisx.Place, delta, size int64, made bool) (int64, error) {
+	key := t.pageKey(p, t.counterSuffix())
+	if made {
 		var b redisx.Batch
-		at := 32 * (p.Offset % pageUsers)
+		var at any = 32 * (p.Offset % pageUsers)
 		cmd := addOnce(&b, "bitfield", key, "get", "u32", at, "overflow", "fail", "incrby", "u32", at, delta)
 		if err := t.client.Do(ctx, &b); err != nil {
 			return 0, err
 		}
 		return firstNumber(cmd), nil
 	}
-	reply, err := t.run(ctx, addScript, p, []string{key}, size, delta)
+	reply, err := t.create(ctx, addScript, p, []string{key}, size, delta)
 	if err != nil {
 		return 0, err
 	}
-	if t.plain() {
-		t.sizes.set(t.sizedPage(undated, p), reply[1])
-	}
-	return reply[0], nil
+	return int64(reply[0]), nil
 }
 
 // Get returns id's value.

@@ -31,9 +31,21 @@ const (
 	pageUsers    = (128<<10 - stringHeader) / 4
 )
 
-func (t *topic) daySuffix(d period.Day) string { return t.stem + d.String() }
-func (t *topic) monthSuffix(m month) string    { return t.stem + m.String() }
-func (t *topic) segmentSuffix() string         { return t.stem + "all" }
+func (t *topic) daySuffix(d period.Day) string {
+	m, n := split(d) // Day.String is slow, and a call may name hundreds of days.
+	return t.stem + m.String() + string([]byte{'-', byte('0' + n/10), byte('0' + n%10)})
+}
+
+func (t *topic) daySuffixes(span period.Span) []string {
+	suffixes := make([]string, 0, span.Len()+1)
+	for day := range span.Days() {
+		suffixes = append(suffixes, t.daySuffix(day))
+	}
+	return suffixes
+}
+
+func (t *topic) monthSuffix(m month) string { return t.stem + m.String() }
+func (t *topic) segmentSuffix() string      { return t.stem + "all" }
 
 // The suffixes of pages lack the page's number, which pageKey adds.
 func (t *topic) calendarSuffix(m month) string { return t.stem + m.String() + ":" }
@@ -55,14 +67,18 @@ func (s *store) pageKey(p redisx.Place, suffix string) string {
 	return string(s.shards.Slot(p.Shard)) + suffix + strconv.Itoa(p.Offset/pageUsers)
 }
 
-func (s *store) layoutKey() string { return s.space.Root().Key("layout") }
-
 // month counts months from January 1970.
 type month int
 
+// split returns d's month, and its number in it from 1.
+func split(d period.Day) (month, int) {
+	y, m, n := d.Date()
+	return month((y-1970)*12 + int(m) - 1), n
+}
+
 func monthOf(d period.Day) month {
-	y, m, _ := d.Date()
-	return month((y-1970)*12 + int(m) - 1)
+	m, _ := split(d)
+	return m
 }
 
 func (m month) first() period.Day { return period.Date(1970, time.Month(m+1), 1) }
@@ -79,21 +95,25 @@ func (m month) String() string {
 // Zero leaves the length to the scripts.
 
 // bitmapSize returns the length for a bitmap that holds the user at p.
-func (s *store) bitmapSize(p redisx.Place) int {
+func (s *store) bitmapSize(p redisx.Place) int64 {
 	return s.step(p.Offset/8+1, (s.shards.Len(p.Shard)+7)/8)
 }
 
-// pageSize returns the length for a page that holds the user at p.
-func (s *store) pageSize(p redisx.Place) int {
-	inPage := p.Offset % pageUsers
-	return s.step(4*inPage+4, 4*min(pageUsers, s.shards.Len(p.Shard)-(p.Offset-inPage)))
+// pageSize returns the length for a page that holds the user at p. There are
+// thousands, and each step is a copy, so only the very first one grows.
+func (s *store) pageSize(p redisx.Place) int64 {
+	need := 4 * pageUsers
+	if p.Shard == 0 {
+		need = min(need, 4*p.Offset+4)
+	}
+	return s.step(need, 4*min(pageUsers, s.shards.Len(p.Shard)-p.Offset/pageUsers*pageUsers))
 }
 
-func (s *store) step(need, whole int) int {
+func (s *store) step(need, whole int) int64 {
 	if !s.plain() {
 		return 0
 	}
-	return min(whole, 1<<bits.Len(uint(max(need+stringHeader, 128)-1))-stringHeader)
+	return int64(min(whole, 1<<bits.Len(uint(max(need+stringHeader, 128)-1))-stringHeader))
 }
 
 // plain reports whether a user's bits can be written without a script.
@@ -103,38 +123,44 @@ func (s *store) plain() bool { return s.native && !s.shards.Mapped() }
 // writes can be plain commands. A stale entry costs memory, never a wrong answer.
 type sizes struct {
 	mu    sync.RWMutex
-	known map[sized]int
+	known map[stringID]int64
 }
 
-// sized names a string, or the two bitmaps of a mark.
-type sized struct {
+// stringID names a page, or the two bitmaps of a mark.
+type stringID struct {
 	stem        string
 	day         period.Day
 	shard, page int32
 }
 
-const maxSizes = 100_000
-
-func (z *sizes) has(k sized, size int) bool {
-	z.mu.RLock()
-	defer z.mu.RUnlock()
-	have, ok := z.known[k]
-	return ok && have >= size
+// sized is a string with the length that a write needs.
+type sized struct {
+	stringID
+	size int64
 }
 
-func (z *sizes) set(k sized, size int64) {
+const maxSizes = 100_000
+
+func (z *sizes) has(s sized) bool {
+	z.mu.RLock()
+	defer z.mu.RUnlock()
+	have, ok := z.known[s.stringID]
+	return ok && have >= s.size
+}
+
+func (z *sizes) set(s sized) {
 	z.mu.Lock()
 	defer z.mu.Unlock()
 	if z.known == nil || len(z.known) >= maxSizes {
-		z.known = map[sized]int{}
+		z.known = map[stringID]int64{}
 	}
-	z.known[k] = int(size)
+	z.known[s.stringID] = max(s.size, z.known[s.stringID])
 }
 
 func (t *topic) sizedBitmap(day period.Day, p redisx.Place) sized {
-	return sized{t.stem, day, int32(p.Shard), 0}
+	return sized{stringID{t.stem, day, int32(p.Shard), 0}, t.bitmapSize(p)}
 }
 
 func (t *topic) sizedPage(first period.Day, p redisx.Place) sized {
-	return sized{t.stem, first, int32(p.Shard), int32(p.Offset / pageUsers)}
+	return sized{stringID{t.stem, first, int32(p.Shard), int32(p.Offset / pageUsers)}, t.pageSize(p)}
 }

@@ -2,6 +2,8 @@ package signin
 
 import (
 	"context"
+	"maps"
+	"net/url"
 	"slices"
 	"strings"
 
@@ -22,6 +24,86 @@ type UserData struct {
 	Counters  map[string]int64
 }
 
+// history is a topic with its listing at one moment.
+type history struct {
+	*topic
+	span period.Span
+}
+
+// catalog is the topics that a layout with these fields lists.
+type catalog struct {
+	fields    map[string]string
+	histories []history
+}
+
+// listings returns all topics, as of the last look at the layout.
+func (s *store) listings() *catalog {
+	fields := s.layout.Fields()
+	if c := s.catalog.Load(); c != nil && maps.Equal(c.fields, fields) {
+		return c
+	}
+	c := &catalog{fields: fields}
+	for _, field := range slices.Sorted(maps.Keys(fields)) {
+		kind, escaped, ok := strings.Cut(field, ":")
+		if name, err := url.PathUnescape(escaped); ok && kind != "" && err == nil {
+			c.histories = append(c.histories, history{s.topic(kind, name), parseListing(fields[field])})
+		}
+	}
+	s.catalog.Store(c)
+	return c
+}
+
+// finding is a number for each of a topic's suffixes.
+type finding struct {
+	history
+	values []uint32
+}
+
+// everywhere has add put commands for all strings of all topics into few round
+// trips. The last reads the layout, and all is repeated if it lists more by then.
+func (s *store) everywhere(ctx context.Context, add func(*redisx.Batch, width, []string) func([]uint32) error) ([]finding, error) {
+	if err := s.layout.Recheck(ctx); err != nil {
+		return nil, err
+	}
+	var (
+		c      = s.listings()
+		found  = make([]finding, len(c.histories))
+		b      = new(redisx.Batch)
+		after  []func() error
+		inTrip int
+	)
+	send := func() (err error) {
+		err = s.client.Do(ctx, b)
+		for i := 0; i < len(after) && err == nil; i++ {
+			err = after[i]()
+		}
+		b, after, inTrip = new(redisx.Batch), nil, 0
+		return err
+	}
+	for i, h := range c.histories {
+		w, suffixes := h.suffixes()
+		found[i] = finding{h, make([]uint32, len(suffixes))}
+		for at := 0; at < len(suffixes); at += keysPerScript {
+			if inTrip >= readsPerTrip {
+				if err := send(); err != nil {
+					return nil, err
+				}
+			}
+			part := suffixes[at:min(at+keysPerScript, len(suffixes))]
+			read := add(b, w, part)
+			after, inTrip = append(after, func() error { return read(found[i].values[at:]) }), inTrip+len(part)
+		}
+	}
+	after = slices.Insert(after, 0, s.layout.CheckWith(b))
+	if err := send(); err != nil {
+		return nil, err
+	}
+	if !maps.Equal(c.fields, s.layout.Fields()) {
+		return s.everywhere(ctx, add)
+	}
+	return found, nil
+}
+
 // Export returns all that is stored about id.
 func (p *Population[ID]) Export(ctx context.Context, id ID) (_ UserData, err error) {
 	defer explain(&err, "export from", p.name)
@@ -29,7 +111,9 @@ func (p *Population[ID]) Export(ctx context.Context, id ID) (_ UserData, err err
 	if err != nil {
 		return UserData{}, err
 	}
-	histories, err := p.histories(ctx)
+	found, err := p.everywhere(ctx, func(b *redisx.Batch, w width, suffixes []string) func([]uint32) error {
+		return p.addPeeks(b, w, suffixes, place)
+	})
 	if err != nil {
 		return UserData{}, err
 	}
@@ -37,61 +121,48 @@ func (p *Population[ID]) Export(ctx context.Context, id ID) (_ UserData, err err
 		Days: map[string][]period.Day{}, Months: map[string][]period.Day{},
 		Calendars: map[string][]CalendarDay{}, Counters: map[string]int64{},
 	}
-	for _, h := range histories {
-		if err := h.export(ctx, place, &data); err != nil {
-			return UserData{}, err
-		}
+	for _, f := range found {
+		f.export(&data)
 	}
 	return data, nil
 }
 
-func (h history) export(ctx context.Context, p redisx.Place, data *UserData) error {
-	if h.kind == programKind {
-		calendars, err := h.calendars(ctx, h.span, p)
-		if err != nil {
-			return err
-		}
-		if days := slices.DeleteFunc(calendars[0], func(d CalendarDay) bool { return d.State == Missed }); len(days) > 0 {
-			data.Calendars[h.name] = days
-		}
-		return nil
-	}
-	w, suffixes, days := h.suffixes()
-	values, err := h.peek(ctx, nil, w, suffixes, p)
-	for i, value := range values {
-		switch {
+func (f finding) export(data *UserData) {
+	for i, value := range f.values {
+		switch day := f.span.First + period.Day(i); {
 		case value == 0:
-		case h.kind == segmentKind:
-			data.Segments = append(data.Segments, h.name)
-		case h.kind == counterKind:
-			data.Counters[h.name] = int64(value)
-		case i >= len(days):
-			data.Months[h.name] = append(data.Months[h.name], (monthOf(h.span.First) + month(i-len(days))).first())
-		case h.checkKept(days[i]) == nil:
-			data.Days[h.name] = append(data.Days[h.name], days[i])
+		case f.kind == segmentKind:
+			data.Segments = append(data.Segments, f.name)
+		case f.kind == counterKind:
+			data.Counters[f.name] = int64(value)
+		case f.kind == programKind:
+			if days := slices.DeleteFunc(calendarDays(f.span, f.values), func(d CalendarDay) bool { return d.State == Missed }); len(days) > 0 {
+				data.Calendars[f.name] = days
+			}
+			return
+		case day > f.span.Last:
+			data.Months[f.name] = append(data.Months[f.name], (monthOf(f.span.First) + month(i-f.span.Len())).first())
+		case f.checkKept(day) == nil:
+			data.Days[f.name] = append(data.Days[f.name], day)
 		}
 	}
-	return err
 }
 
-// suffixes names all strings that the topic may have. An
-// event's are those of the days returned, and then those of its months.
-func (h history) suffixes() (w width, suffixes []string, days []period.Day) {
+// suffixes names all strings that the topic may have. An event's are its days, and then its months.
+func (h history) suffixes() (width, []string) {
 	switch h.kind {
 	case segmentKind:
-		return oneBit, []string{h.segmentSuffix()}, nil
+		return oneBit, []string{h.segmentSuffix()}
 	case counterKind:
-		return oneWord, []string{h.counterSuffix()}, nil
+		return oneWord, []string{h.counterSuffix()}
 	case programKind:
-		return oneWord, h.pageSuffixes(months(h.span)), nil
+		return oneWord, h.pageSuffixes(months(h.span))
 	}
-	for day := range h.span.Days() {
-		suffixes, days = append(suffixes, h.daySuffix(day)), append(days, day)
-	}
+	suffixes := h.daySuffixes(h.span)
 	for _, m := range months(h.span) {
 		suffixes = append(suffixes, h.monthSuffix(m))
 	}
-	return oneBit, suffixes, days
+	return oneBit, suffixes
 }
 
 // Erase removes id from every event, segment, programme and counter, and a
@@ -103,30 +174,13 @@ func (p *Population[ID]) Erase(ctx context.Context, id ID) (err error) {
 	if err != nil {
 		return err
 	}
-	histories, err := p.histories(ctx)
-	if err != nil {
+	_, err = p.everywhere(ctx, func(b *redisx.Batch, w width, suffixes []string) func([]uint32) error {
+		return p.addVisits(b, eraseScript, w, suffixes, place)
+	})
+	if err != nil || !p.shards.Mapped() {
 		return err
 	}
-	for _, h := range histories {
-		w, suffixes, _ := h.suffixes()
-		if err := p.erase(ctx, place, w, suffixes); err != nil {
-			return err
-		}
-	}
-	if !p.shards.Mapped() {
-		return nil
-	}
 	return p.shards.Forget(ctx, place)
-}
-
-// erase zeroes a user's bit or word under each suffix.
-func (s *store) erase(ctx context.Context, p redisx.Place, w width, suffixes []string) error {
-	for _, c := range s.userCalls(p, w, suffixes) {
-		if _, err := s.runAlone(ctx, eraseScript, c); err != nil {
-			return err
-		}
-	}
-	return nil
 }
 
 // SetKeepDays changes KeepDays, and gives every stored day its new TTL. Zero is

@@ -114,8 +114,7 @@ func (p *Population[ID]) CountRange(ctx context.Context, set Set, low, high ID) 
 	if low > high {
 		return 0, redisx.Errorf(redisx.ErrInvalid, "the range %v to %v ends before it begins", low, high)
 	}
-	err = p.fresh(ctx, func(v *view) error {
-		q := newPlan(v)
+	err = p.report(ctx, func(q *plan) error {
 		root := q.add(set)
 		inner, err := q.count(ctx, []node{root}, first.Shard+1, max(last.Shard, first.Shard+1))
 		if err != nil {
@@ -145,35 +144,31 @@ func (p *Population[ID]) CountRange(ctx context.Context, set Set, low, high ID) 
 
 // members passes the members of set from a place on to visit, some at a time.
 func (p *Population[ID]) members(ctx context.Context, set Set, from redisx.Place, visit func(ids []ID, shard int, offsets []int) error) error {
-	var root node
-	q, err := p.confirmedPlan(ctx, func(q *plan) { root = q.add(set) })
-	if err != nil {
-		return err
-	}
-	s := q.newScanner(q.needed(root))
-	var offsets []int
-	for shard := from.Shard; shard < p.shards.Count && err == nil; shard, from.Offset = shard+1, 0 {
-		if err = q.valid(); err != nil {
-			break
-		}
-		err = s.walk(ctx, root, shard, from.Offset, math.MaxInt, shard == from.Shard, func(first int, words []uint64) error {
-			if offsets = appendOffsets(offsets[:0], first, asBytes(words)); len(offsets) == 0 {
-				return nil
-			}
-			ids, kept, err := p.ids.At(ctx, shard, offsets)
+	err := p.report(ctx, func(q *plan) error { // Only the first round trip can find it stale.
+		root := q.add(set)
+		s := q.newScanner(q.needed(root))
+		var offsets []int
+		for shard, low := from.Shard, from.Offset; shard < p.shards.Count && q.valid() == nil; shard, low = shard+1, 0 {
+			err := s.walk(ctx, root, shard, low, math.MaxInt, shard == from.Shard, func(first int, words []uint64) error {
+				if offsets = appendOffsets(offsets[:0], first, asBytes(words)); len(offsets) == 0 {
+					return nil
+				}
+				ids, kept, err := p.ids.At(ctx, shard, offsets)
+				if err != nil {
+					return err
+				}
+				return visit(ids, shard, kept)
+			})
 			if err != nil {
 				return err
 			}
-			return visit(ids, shard, kept)
-		})
-	}
-	switch {
-	case errors.Is(err, errEnough):
+		}
+		return q.valid()
+	})
+	if errors.Is(err, errEnough) {
 		return nil
-	case err != nil:
-		return err
 	}
-	return q.valid()
+	return err
 }
 
 // walk passes root's bits at a shard's offsets from low to high, a block at a

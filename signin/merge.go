@@ -139,7 +139,7 @@ func (l *loader) addMarks(ctx context.Context, m *merge, days []period.Day) {
 	for _, day := range days {
 		if c := &l.rows[day].cells[m.shard]; !c.empty() {
 			high := c.highest()
-			size := l.bitmapSize(redisx.Place{Shard: m.shard, Offset: high})
+			size := int(l.bitmapSize(redisx.Place{Shard: m.shard, Offset: high}))
 			m.add(ctx, c, l.marks.markKeys(m.shard, day)[skip:], size, max(size, high/8+1), ttl)
 		}
 	}
@@ -162,7 +162,7 @@ func (l *loader) addCalendars(ctx context.Context, m *merge, days []period.Day) 
 	for i := range pages {
 		if c := &pages[i]; !c.empty() {
 			word := c.highest() / 32
-			size := l.pageSize(redisx.Place{Shard: m.shard, Offset: i*pageUsers + word})
+			size := int(l.pageSize(redisx.Place{Shard: m.shard, Offset: i*pageUsers + word}))
 			key := l.pageKey(redisx.Place{Shard: m.shard, Offset: i * pageUsers}, l.calendars.calendarSuffix(month))
 			m.add(ctx, c, []string{key}, size, max(size, 4*word+4), 0)
 		}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/binary"
 	"slices"
+	"strconv"
 
 	"github.com/redis/go-redis/v9"
 
@@ -21,85 +22,105 @@ const (
 const (
 	keysPerScript = 500  // about a millisecond
 	readsPerTrip  = 4000 // likewise, for the whole round trip
+	// fewReads is how many plain reads cost no more than a script that makes them.
+	fewReads = 8
 )
 
-func (s *store) keyOf(p redisx.Place, w width, suffix string) string {
+// keys returns the keys that hold a user's bit or word under each suffix.
+func (s *store) keys(p redisx.Place, w width, suffixes []string) []string {
+	keys, slot, page := make([]string, len(suffixes)), string(s.shards.Slot(p.Shard)), ""
 	if w == oneWord {
-		return s.pageKey(p, suffix)
+		page = strconv.Itoa(p.Offset / pageUsers)
 	}
-	return s.key(p.Shard, suffix)
-}
-
-// userCalls returns the calls of a script that visits one user's part of many strings.
-func (s *store) userCalls(p redisx.Place, w width, suffixes []string) []userCall {
-	var calls []userCall
-	for chunk := range slices.Chunk(suffixes, keysPerScript) {
-		keys := make([]string, len(chunk))
-		for i, suffix := range chunk {
-			keys[i] = s.keyOf(p, w, suffix)
-		}
-		calls = append(calls, userCall{p, keys, []any{int(w)}, s.shards.Begun(p.Shard)})
+	for i, suffix := range suffixes {
+		keys[i] = slot + suffix + page
 	}
-	return calls
+	return keys
 }
 
 // peek returns, user after user, what each has under each suffix. v may be nil.
 func (s *store) peek(ctx context.Context, v *view, w width, suffixes []string, places ...redisx.Place) ([]uint32, error) {
-	values := make([]uint32, 0, len(places)*len(suffixes))
+	values := make([]uint32, len(places)*len(suffixes))
+	rest := values
 	for chunk := range slices.Chunk(places, max(1, readsPerTrip/(len(suffixes)+1))) {
-		var (
-			b     redisx.Batch
-			cmds  = make([]*redis.Cmd, 0, len(chunk)*len(suffixes))
-			calls []userCall
-		)
-		for _, p := range chunk {
-			if s.shards.Mapped() {
-				for _, c := range s.userCalls(p, w, suffixes) {
-					cmds, calls = append(cmds, s.addScript(&b, peekScript, c)), append(calls, c)
-				}
-				continue
-			}
-			for _, suffix := range suffixes {
-				cmds = append(cmds, s.addPeek(&b, p, w, suffix))
-			}
+		var b redisx.Batch
+		read := s.addPeeks(&b, w, suffixes, chunk...)
+		err := v.send(ctx, &b, s.client.Do)
+		if err == nil {
+			err = read(rest)
 		}
-		v.guard(&b)
-		if err := s.client.Do(ctx, &b); err != nil {
+		if err != nil {
 			return nil, err
 		}
-		for i, cmd := range cmds {
-			if calls == nil {
-				values = append(values, peeked(cmd))
-				continue
-			}
-			numbers, err := s.answer(cmd, 0, calls[i])
-			if err != nil {
-				return nil, err
-			}
-			for _, n := range numbers {
-				values = append(values, uint32(n))
-			}
-			values = append(values, make([]uint32, len(calls[i].keys)-len(numbers))...)
-		}
+		rest = rest[len(chunk)*len(suffixes):]
 	}
 	return values, nil
 }
 
+// addPeeks adds the commands of a peek to b. Once b has succeeded, read puts the results into values, which are zero.
+func (s *store) addPeeks(b *redisx.Batch, w width, suffixes []string, places ...redisx.Place) (read func(values []uint32) error) {
+	if s.shards.Mapped() || s.native && w == oneBit && len(suffixes) > fewReads {
+		return s.addVisits(b, peekScript, w, suffixes, places...)
+	}
+	cmds := make([]*redis.Cmd, 0, len(places)*len(suffixes))
+	for _, p := range places {
+		for _, key := range s.keys(p, w, suffixes) {
+			cmds = append(cmds, addPeek(b, p, w, key))
+		}
+	}
+	return func(values []uint32) error {
+		for i, cmd := range cmds {
+			values[i] = peeked(cmd)
+		}
+		return nil
+	}
+}
+
+// addVisits is addPeeks for a script that visits one user's part of many strings.
+func (s *store) addVisits(b *redisx.Batch, script *redisx.Script, w width, suffixes []string, places ...redisx.Place) (read func(values []uint32) error) {
+	var (
+		calls []userCall
+		cmds  []*redis.Cmd
+	)
+	for _, p := range places {
+		for keys := range slices.Chunk(s.keys(p, w, suffixes), keysPerScript) {
+			c := s.call(p, keys, int64(w))
+			calls, cmds = append(calls, c), append(cmds, s.addScript(b, script, c))
+		}
+	}
+	return func(values []uint32) error {
+		for i, c := range calls {
+			numbers, err := s.answer(cmds[i], 0, c)
+			if err != nil {
+				return err
+			}
+			copy(values, numbers)
+			values = values[len(c.keys):]
+		}
+		return nil
+	}
+}
+
 // addPeek adds the command that reads the bit or word of a dense id.
-func (s *store) addPeek(b *redisx.Batch, p redisx.Place, w width, suffix string) *redis.Cmd {
+func addPeek(b *redisx.Batch, p redisx.Place, w width, key string) *redis.Cmd {
 	if w == oneBit {
-		return b.Read("getbit", s.key(p.Shard, suffix), p.Offset)
+		return b.Read("getbit", key, p.Offset)
 	}
 	at := 4 * (p.Offset % pageUsers)
-	return b.Read("getrange", s.pageKey(p, suffix), at, at+3)
+	return b.Read("getrange", key, at, at+3)
 }
 
 func peeked(cmd *redis.Cmd) uint32 {
 	if bit, ok := cmd.Val().(int64); ok {
 		return uint32(bit)
 	}
-	var word [4]byte // The string may end inside the word.
 	text, _ := cmd.Val().(string)
+	return wordOf(text)
+}
+
+// wordOf returns the word that text starts with. Text may end inside it.
+func wordOf(text string) uint32 {
+	var word [4]byte
 	copy(word[:], text)
 	return binary.BigEndian.Uint32(word[:])
 }

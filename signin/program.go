@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+	"slices"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -151,47 +152,53 @@ func (t *topic) checkIn(ctx context.Context, event *topic, p redisx.Place, day p
 	m := monthOf(day)
 	days := m.span()
 	page, bitmap := t.sizedPage(days.First, p), event.sizedBitmap(day, p)
-	made := t.plain() && t.sizes.has(page, t.pageSize(p)) && t.sizes.has(bitmap, t.bitmapSize(p))
+	made := t.plain() && t.sizes.has(page) && t.sizes.has(bitmap)
 	if made && request == "" && day+zoneSpread <= days.Last {
-		words, err := checkInMerger.Do(ctx, t.client, t.key(p.Shard, ""), dayGroup{t.store, t.kind, t.name, day}, spotOf(p))
-		return day, calendar{m - 1, words[:]}, err
+		out, err := checkInMerger.Do(ctx, t.client, string(t.shards.Slot(p.Shard)), dayGroup{t.store, t.kind, t.name, day, 1}, spotOf(p))
+		if out.torn {
+			err = redisx.HalfDone(true, event.markAtOnce(ctx, p, day))
+		}
+		return day, calendar{m - 1, out.words[:]}, err
 	}
-	script, keys := checkInScript, event.markKeys(p.Shard, day)
-	for _, m := range [...]month{m - 1, m, m + 1} {
-		keys = append(keys, t.pageKey(p, t.calendarSuffix(m)))
-	}
+	script, keys := checkInScript, append(make([]string, 0, 6), event.markKeys(p.Shard, day)...)
+	keys = append(keys, t.keys(p, oneWord, t.calendarSuffixes([]month{m - 1, m, m + 1}))...)
 	if request != "" {
 		script, keys = requestScript, append(keys, t.key(p.Shard, t.requestSuffix(p, request)))
 	}
-	run, bitmapSize := t.run, t.bitmapSize(p)
+	run := t.create
 	if made {
-		run, bitmapSize = t.runShared, 0
+		run, page.size, bitmap.size = t.runShared, 0, 0
 	}
 	reply, err := run(ctx, script, p, keys,
-		int(day), int(day-days.First), days.Len(), t.pageSize(p), bitmapSize, t.ttl(day), requestTTL.Milliseconds())
+		int64(day), int64(day-days.First), int64(days.Len()), page.size, bitmap.size, t.ttl(day), requestTTL.Milliseconds())
 	if err != nil {
 		return 0, calendar{}, err
 	}
-	if len(reply) < 4 {
+	if len(reply) != 4 {
 		return 0, calendar{}, fmt.Errorf("the stored answer to request %.80q is damaged", request)
 	}
-	if t.plain() && !made && len(reply) == 6 {
-		t.sizes.set(page, reply[4])
-		t.sizes.set(bitmap, reply[5])
+	if t.plain() && !made && period.Day(reply[0]) == day {
+		t.sizes.set(page)
+		t.sizes.set(bitmap)
 	}
 	day = period.Day(reply[0])
-	return day, calendar{monthOf(day) - 1, []uint32{uint32(reply[1]), uint32(reply[2]), uint32(reply[3])}}, nil
+	return day, calendar{monthOf(day) - 1, reply[1:]}, nil
 }
 
-// checkInMerger checks dense ids in without a script, and returns each one's
-// words for last month and this.
+// checkedIn is a user's words for last month and this, from before a check-in. See addBits for torn.
+type checkedIn struct {
+	words [2]uint32
+	torn  bool
+}
+
+// checkInMerger checks dense ids in without a script.
 //
 // Today and the next two days are a 3-bit number with today as its lowest bit.
 // Taking 1 from it, stopping at 0, and adding 1 again turns 0 into 1 and leaves
 // any other value alone: today is set unless a later day is.
-var checkInMerger = redisx.Merger[dayGroup, spot, [2]uint32]{
+var checkInMerger = redisx.Merger[dayGroup, spot, checkedIn]{
 	Writes: true,
-	Plan: func(b *redisx.Batch, g dayGroup, calls []*redisx.Call[spot, [2]uint32]) func() error {
+	Plan: func(b *redisx.Batch, g dayGroup, calls []*redisx.Call[spot, checkedIn]) func() error {
 		t, m := g.topic(g.kind, g.name), monthOf(g.day)
 		last, this, shift := t.calendarSuffix(m-1), t.calendarSuffix(m), 32-3-int(g.day-m.first())
 		cmds := make([][2]*redis.Cmd, len(calls))
@@ -199,14 +206,15 @@ var checkInMerger = redisx.Merger[dayGroup, spot, [2]uint32]{
 			p := c.In.place()
 			at := 32 * (p.Offset % pageUsers)
 			var days any = at + shift
-			cmds[i][0] = t.addPeek(b, p, oneWord, last)
+			cmds[i][0] = addPeek(b, p, oneWord, t.pageKey(p, last))
 			cmds[i][1] = addOnce(b, "bitfield", t.pageKey(p, this), "get", "u32", at,
 				"overflow", "sat", "incrby", "u3", days, "-1", "incrby", "u3", days, "1")
 		}
-		g.topic(eventKind, g.name).addMarks(b, g.day, spotsOf(calls))
+		torn := g.topic(eventKind, g.name).addBits(b, g.day, g.bit, inputs(calls))
 		return func() error {
+			spots := torn()
 			for i, c := range calls {
-				c.Out = [2]uint32{peeked(cmds[i][0]), uint32(firstNumber(cmds[i][1]))}
+				c.Out = checkedIn{[2]uint32{peeked(cmds[i][0]), uint32(firstNumber(cmds[i][1]))}, slices.Contains(spots, c.In)}
 			}
 			return nil
 		}
@@ -242,8 +250,8 @@ func (g Program[ID]) MakeUpIn(ctx context.Context, id ID, day period.Day, zone *
 		return Status{}, err
 	}
 	m := monthOf(day)
-	reply, err := t.run(ctx, makeUpScript, p, []string{t.pageKey(p, t.calendarSuffix(m)), t.pageKey(p, t.madeUpSuffix(m))},
-		int(day-m.first()), t.pageSize(p), g.rules.MakeUpsPerMonth)
+	reply, err := t.create(ctx, makeUpScript, p, t.keys(p, oneWord, t.pageSuffixes([]month{m})),
+		int64(day-m.first()), t.pageSize(p), int64(g.rules.MakeUpsPerMonth))
 	if err != nil {
 		return Status{}, err
 	}

@@ -30,15 +30,18 @@ type scanner struct {
 	values        [][]uint64 // by node, for the present block; nil stands for zeros
 }
 
-func (p *plan) newScanner(leaves, gates []node) *scanner {
-	whole := mappedBytes / 8
-	if !p.shards.Mapped() {
-		whole = (p.shards.Len(0) + 63) / 64
+// bitmapWords returns the length of a shard's bitmap: for mapped ids, a guess.
+func (s *store) bitmapWords() int {
+	if s.shards.Mapped() {
+		return mappedBytes / 8
 	}
+	return (s.shards.Len(0) + 63) / 64
+}
+
+func (p *plan) newScanner(leaves, gates []node) *scanner {
 	s := &scanner{plan: p, stored: leaves, gates: gates, values: make([][]uint64, len(p.steps))}
-	s.stretch = min(whole, max(64, fetchBytes/8/max(1, len(leaves))&^63))
+	s.stretch = min(p.bitmapWords(), max(64, fetchBytes/8/max(1, len(leaves))&^63))
 	s.block = min(s.stretch, 512, max(8, gateBytes/8/max(1, len(gates))&^7))
-	s.results = make([]uint64, s.block*len(gates))
 	return s
 }
 
@@ -54,9 +57,14 @@ func (s *scanner) scan(ctx context.Context, shard, from, to int, short bool, vis
 		stretch = min(stretch, 512)
 	}
 	buffer, _ := buffers.Get().(*[]uint64)
+	results := s.block * len(s.gates)
+	if need := results + (s.stretch+1)*len(s.stored); len(*buffer) < need {
+		*buffer = make([]uint64, need)
+	}
+	s.results = (*buffer)[:results]
 	for ; from < to; stretch = min(4*stretch, s.stretch) {
 		want := min(stretch, to-from)
-		bitmaps, longest, err := s.fetch(ctx, buffer, shard, from, want)
+		bitmaps, longest, err := s.fetch(ctx, (*buffer)[results:], shard, from, want)
 		if err != nil {
 			return err // An abandoned command may still write to the buffer.
 		}
@@ -69,6 +77,7 @@ func (s *scanner) scan(ctx context.Context, shard, from, to int, short bool, vis
 			}
 			s.evaluate(end - at)
 			if err := visit(from + at); err != nil {
+				buffers.Put(buffer)
 				return err
 			}
 		}
@@ -84,21 +93,18 @@ func (s *scanner) scan(ctx context.Context, shard, from, to int, short bool, vis
 var buffers = sync.Pool{New: func() any { return new([]uint64) }}
 
 // fetch reads up to want words of each bitmap. Past its length, each has zeros up to the longest.
-func (s *scanner) fetch(ctx context.Context, buffer *[]uint64, shard, from, want int) (bitmaps [][]uint64, longest int, err error) {
+func (s *scanner) fetch(ctx context.Context, buffer []uint64, shard, from, want int) (bitmaps [][]uint64, longest int, err error) {
 	stride := want + 1 // go-redis reads quickest with room for the line's end.
-	if len(*buffer) < stride*len(s.stored) {
-		*buffer = make([]uint64, stride*len(s.stored))
-	}
 	var b redisx.Batch
 	cmds := make([]*redis.ZeroCopyStringCmd, len(s.stored))
 	bitmaps = make([][]uint64, len(s.stored))
 	for i, n := range s.stored {
 		key := s.key(shard, s.steps[n].suffix)
-		bitmaps[i] = (*buffer)[i*stride:][:stride]
+		bitmaps[i] = buffer[i*stride:][:stride]
 		cmds[i] = redis.NewZeroCopyStringCmd(ctx, asBytes(bitmaps[i]), "getrange", key, 8*from, 8*(from+want)-1)
 		b.Add(redisx.Read, key, cmds[i])
 	}
-	if err := s.client.Bulk(ctx, &b); err != nil {
+	if err := s.send(ctx, &b, s.client.Bulk); err != nil {
 		return nil, 0, err
 	}
 	for _, cmd := range cmds {

@@ -4,6 +4,8 @@ import (
 	"context"
 	"embed"
 	"fmt"
+	"iter"
+	"slices"
 
 	"github.com/redis/go-redis/v9"
 
@@ -16,6 +18,7 @@ var sources embed.FS
 var (
 	listScript  = redisx.NewScript(redisx.Idempotent, lua("list"))
 	countScript = redisx.NewScript(redisx.Read, lua("count"))
+	firstScript = redisx.NewScript(redisx.Read, lua("first"))
 	mergeScript = redisx.NewScript(redisx.Idempotent, lua("strings"), lua("merge"))
 
 	peekScript    = userScript(redisx.Read, "peek")
@@ -45,42 +48,71 @@ func userScript(mode redisx.Mode, name string) *redisx.Script {
 type userCall struct {
 	redisx.Place
 	keys  []string
-	args  []any
+	args  []int64
 	begun bool
 }
 
-// addScript adds a run of script for calls, which have equally many keys and arguments.
+func (s *store) call(p redisx.Place, keys []string, args ...int64) userCall {
+	return userCall{p, keys, args, s.shards.Begun(p.Shard)}
+}
+
+// addScript adds a run of script for calls, which have equally many keys and
+// arguments. Arguments that are those of the call before are not sent again.
 func (s *store) addScript(b *redisx.Batch, script *redisx.Script, calls ...userCall) *redis.Cmd {
 	keys := make([]string, 0, len(calls)*(3+len(calls[0].keys)))
-	args := make([]any, 0, 3+len(calls)*(1+len(calls[0].args)))
+	args := make([]any, 0, 4+len(calls)+len(calls[0].args))
 	args = append(args, s.shards.Mapped(), len(calls[0].keys), len(calls[0].args))
-	for _, c := range calls {
-		keys = append(keys, c.keys...)
-		if s.shards.Mapped() {
-			keys, args = s.shards.AppendKeys(keys, c.Place), append(args, c.Stored)
-		} else {
-			args = append(args, c.Offset)
+	for run := range runs(calls, func(a, b userCall) bool { return slices.Equal(a.args, b.args) }) {
+		for _, arg := range run[0].args {
+			args = append(args, arg)
 		}
-		args = append(args, c.args...)
+		args = append(args, len(run))
+		for _, c := range run {
+			if keys = append(keys, c.keys...); s.shards.Mapped() {
+				keys, args = s.shards.AppendKeys(keys, c.Place), append(args, c.Stored)
+			} else {
+				args = append(args, c.Offset)
+			}
+		}
 	}
 	return b.Run(script, keys, args...)
 }
 
-// answer returns the numbers that a script gave for its i-th call. There are
-// none for a mapped id that has no offset.
-func (s *store) answer(cmd *redis.Cmd, i int, c userCall) ([]int64, error) {
-	replies, _ := cmd.Val().([]any)
-	if i >= len(replies) {
-		return nil, fmt.Errorf("unexpected reply %.80v", cmd.Val())
+// runs cuts items into runs of those that go together with the run's first.
+func runs[T any](items []T, together func(first, next T) bool) iter.Seq[[]T] {
+	return func(yield func([]T) bool) {
+		for rest := items; len(rest) > 0; {
+			n := 1
+			for n < len(rest) && together(rest[0], rest[n]) {
+				n++
+			}
+			if !yield(rest[:n]) {
+				return
+			}
+			rest = rest[n:]
+		}
 	}
-	n, single := replies[i].(int64)
-	switch {
-	case !single:
-		return redis.NewCmdResult(replies[i], nil).Int64Slice()
-	case n < 0:
-		return nil, s.shards.Verdict(c.Shard, n, c.begun)
+}
+
+// answer returns what a script gave for its i-th call: a number, or a string of
+// them. There are none for a mapped id that has no offset.
+func (s *store) answer(cmd *redis.Cmd, i int, c userCall) ([]uint32, error) {
+	if replies, _ := cmd.Val().([]any); i < len(replies) {
+		switch reply := replies[i].(type) {
+		case int64:
+			if reply < 0 {
+				return nil, s.shards.Verdict(c.Shard, reply, c.begun)
+			}
+			return []uint32{uint32(reply)}, nil
+		case string:
+			words := make([]uint32, len(reply)/4)
+			for i := range words {
+				words[i] = wordOf(reply[4*i:])
+			}
+			return words, nil
+		}
 	}
-	return []int64{n}, nil
+	return nil, fmt.Errorf("unexpected reply %.80v", cmd.Val())
 }
 
 // scriptGroup is the calls that may share a run of a script.
@@ -91,15 +123,11 @@ type scriptGroup struct {
 	keys   int
 }
 
-var scriptMerger = redisx.Merger[scriptGroup, userCall, []int64]{
+var scriptMerger = redisx.Merger[scriptGroup, userCall, []uint32]{
 	Writes: true, OneCommand: true,
 	Max: 64, // Each call may have to create a page.
-	Plan: func(b *redisx.Batch, g scriptGroup, calls []*redisx.Call[userCall, []int64]) func() error {
-		ins := make([]userCall, len(calls))
-		for i, c := range calls {
-			ins[i] = c.In
-		}
-		cmd := g.addScript(b, g.script, ins...)
+	Plan: func(b *redisx.Batch, g scriptGroup, calls []*redisx.Call[userCall, []uint32]) func() error {
+		cmd := g.addScript(b, g.script, inputs(calls)...)
 		return func() error {
 			for i, c := range calls {
 				c.Out, c.Err = g.answer(cmd, i, c.In)
@@ -109,26 +137,33 @@ var scriptMerger = redisx.Merger[scriptGroup, userCall, []int64]{
 	},
 }
 
-// run sends a script that may create strings for one user. Those of dense ids
-// are up to half a megabyte each: too much to share a script.
-func (t *topic) run(ctx context.Context, script *redisx.Script, p redisx.Place, keys []string, args ...any) ([]int64, error) {
+func inputs[In, Out any](calls []*redisx.Call[In, Out]) []In {
+	ins := make([]In, len(calls))
+	for i, c := range calls {
+		ins[i] = c.In
+	}
+	return ins
+}
+
+// create sends a script that may create strings for one user, and a mapped id's
+// offset. Those of dense ids are up to half a megabyte each: too much to share a script.
+func (t *topic) create(ctx context.Context, script *redisx.Script, p redisx.Place, keys []string, args ...int64) ([]uint32, error) {
 	if t.plain() {
-		return t.runAlone(ctx, script, userCall{Place: p, keys: keys, args: args})
+		return t.runAlone(ctx, script, t.call(p, keys, args...))
+	}
+	if err := t.shards.Begin(ctx, p.Shard); err != nil {
+		return nil, err
 	}
 	return t.runShared(ctx, script, p, keys, args...)
 }
 
 // runShared lets concurrent calls share a run of the script.
-func (t *topic) runShared(ctx context.Context, script *redisx.Script, p redisx.Place, keys []string, args ...any) ([]int64, error) {
-	if err := t.shards.Begin(ctx, p.Shard); err != nil {
-		return nil, err
-	}
-	return scriptMerger.Do(ctx, t.client, keys[0], scriptGroup{t.store, script, t.stem, len(keys)}, userCall{p, keys, args, true})
+func (t *topic) runShared(ctx context.Context, script *redisx.Script, p redisx.Place, keys []string, args ...int64) ([]uint32, error) {
+	return scriptMerger.Do(ctx, t.client, keys[0], scriptGroup{t.store, script, t.stem, len(keys)}, t.call(p, keys, args...))
 }
 
-func (s *store) runAlone(ctx context.Context, script *redisx.Script, c userCall) ([]int64, error) {
+func (s *store) runAlone(ctx context.Context, script *redisx.Script, c userCall) ([]uint32, error) {
 	var b redisx.Batch
-	c.begun = s.shards.Begun(c.Shard)
 	cmd := s.addScript(&b, script, c)
 	if err := s.client.Do(ctx, &b); err != nil {
 		return nil, err

@@ -39,7 +39,12 @@ func (s Segment[ID]) Remove(ctx context.Context, id ID) (err error) {
 	if err != nil {
 		return err
 	}
-	return s.t.erase(ctx, p, oneBit, s.t.markSuffixes(undated))
+	if !s.t.shards.Mapped() && s.t.sizes.has(s.t.sizedBitmap(undated, p)) {
+		_, err = s.t.setBit(ctx, p, undated, 0)
+	} else { // SETBIT would create or lengthen the bitmap.
+		_, err = s.t.runShared(ctx, eraseScript, p, s.t.markKeys(p.Shard, undated), int64(oneBit))
+	}
+	return err
 }
 
 // Load adds many users, as Event.Load does.

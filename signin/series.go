@@ -23,7 +23,13 @@ func (e Event[ID]) Series(ctx context.Context, span period.Span, grain period.Gr
 	if err != nil {
 		return nil, err
 	}
-	counts, err := e.t.countPeriods(ctx, periods)
+	counts, err := e.t.countEach(ctx, func(p *plan) []node {
+		nodes := make([]node, len(periods))
+		for i, span := range periods {
+			nodes[i] = p.anyDay(e.t, span)
+		}
+		return nodes
+	})
 	return points(periods, counts), err
 }
 
@@ -137,40 +143,6 @@ func (e Event[ID]) Lifecycle(ctx context.Context, span period.Span, grain period
 	return rows, nil
 }
 
-// Extent returns the span from the first day on which anyone was active to the
-// last, and whether anyone was. A month whose days have expired counts whole.
-func (e Event[ID]) Extent(ctx context.Context) (_ period.Span, ok bool, err error) {
-	t := e.t
-	defer explain(&err, "extent of", t.name)
-	if err := cmp.Or(t.err, t.layout.Check(ctx)); err != nil {
-		return period.Span{}, false, err
-	}
-	// occupied returns those of span's periods in which anyone was active.
-	occupied := func(span period.Span, grain period.Grain) ([]Point, error) {
-		periods := span.Periods(grain)
-		counts, err := t.countPeriods(ctx, periods)
-		return slices.DeleteFunc(points(periods, counts), func(p Point) bool { return p.Users == 0 }), err
-	}
-	active, err := occupied(t.listed().span, period.Monthly)
-	if err != nil || len(active) == 0 {
-		return period.Span{}, false, err
-	}
-	ends := []period.Span{active[0].Period, active[len(active)-1].Period}
-	for i, end := range ends {
-		if t.checkKept(end.First) != nil {
-			continue
-		}
-		days, err := occupied(end, period.Daily)
-		if err != nil {
-			return period.Span{}, false, err
-		}
-		if len(days) > 0 {
-			ends[i] = period.Span{First: days[0].Period.First, Last: days[len(days)-1].Period.Last}
-		}
-	}
-	return period.Span{First: ends[0].First, Last: ends[1].Last}, true, nil
-}
-
 // periods checks a report's arguments, and returns its periods.
 func (t *topic) periods(span period.Span, grain period.Grain) ([]period.Span, error) {
 	if !grain.Valid() {
@@ -180,16 +152,6 @@ func (t *topic) periods(span period.Span, grain period.Grain) ([]period.Span, er
 		return nil, err
 	}
 	return span.Periods(grain), nil
-}
-
-func (t *topic) countPeriods(ctx context.Context, periods []period.Span) ([]int64, error) {
-	return t.countEach(ctx, func(p *plan) []node {
-		nodes := make([]node, len(periods))
-		for i, span := range periods {
-			nodes[i] = p.anyDay(t, span)
-		}
-		return nodes
-	})
 }
 
 func singles(nodes ...node) []pair {

@@ -39,6 +39,9 @@ type store struct {
 	shards *redisx.Shards
 	native bool // the server is not miniredis
 	sizes  sizes
+
+	layoutKey string
+	catalog   atomic.Pointer[catalog]
 }
 
 // Open returns the population called name, and creates it if it is new. ids is
@@ -75,7 +78,7 @@ func Open[ID redisx.AnyID](ctx context.Context, c *redisx.Client, name string, i
 	if err != nil {
 		return nil, err
 	}
-	s.shards = idMap.Shards
+	s.shards, s.layoutKey = idMap.Shards, s.space.Root().Key("layout")
 	return &Population[ID]{s, idMap}, nil
 }
 

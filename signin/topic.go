@@ -1,15 +1,11 @@
 package signin
 
 import (
-	"cmp"
 	"context"
-	"maps"
-	"net/url"
+	"errors"
 	"slices"
 	"strings"
 	"sync/atomic"
-
-	"github.com/redis/go-redis/v9"
 
 	"github.com/tallybit/tallybit/period"
 	"github.com/tallybit/tallybit/redisx"
@@ -64,28 +60,6 @@ func (s *store) topic(kind, name string) *topic {
 	return t
 }
 
-// history is a topic with its listing at one moment.
-type history struct {
-	*topic
-	span period.Span
-}
-
-// histories returns all topics that are listed now.
-func (s *store) histories(ctx context.Context) ([]history, error) {
-	fields, err := s.space.Stored(ctx)
-	if fields["id"] != s.layout.ID() {
-		return nil, cmp.Or(s.layout.Check(ctx), err)
-	}
-	var all []history
-	for _, field := range slices.Sorted(maps.Keys(fields)) {
-		kind, escaped, ok := strings.Cut(field, ":")
-		if name, err := url.PathUnescape(escaped); ok && kind != "" && err == nil {
-			all = append(all, history{s.topic(kind, name), parseListing(fields[field])})
-		}
-	}
-	return all, nil
-}
-
 // listed returns the topic's months, as of the last look at the layout.
 func (t *topic) listed() listing {
 	text := t.layout.Get(t.field)
@@ -117,7 +91,7 @@ func (t *topic) list(ctx context.Context, days period.Span) error {
 	if have := t.listed().span; have.Contains(days.First) && have.Contains(days.Last) {
 		return nil
 	}
-	full, err := t.client.Run(ctx, listScript, []string{t.layoutKey()}, t.layout.ID(), t.field,
+	full, err := t.client.Run(ctx, listScript, []string{t.layoutKey}, t.layout.ID(), t.field,
 		days.First.Month().First.String(), days.Last.Month().Last.String(), MaxNames).Bool()
 	if err != nil {
 		return err
@@ -162,7 +136,7 @@ func (t *topic) drop(ctx context.Context, companions ...*topic) (err error) {
 	t.sizes.mu.Unlock()
 	var b redisx.Batch
 	for _, t := range topics {
-		b.Write("hdel", t.layoutKey(), t.field)
+		b.Write("hdel", t.layoutKey, t.field)
 	}
 	if err := t.client.Do(ctx, &b); err != nil {
 		return err
@@ -181,17 +155,19 @@ type view struct {
 	*store
 	fields []string
 	texts  []string
-	reply  *redis.Cmd
+	looked atomic.Bool
 }
+
+// errStale ends a read whose listings are out of date.
+var errStale = errors.New("the listings have changed")
 
 // fresh runs read until the listings that it used are those in Redis.
 func (s *store) fresh(ctx context.Context, read func(*view) error) error {
 	for err := s.layout.Recheck(ctx); ; err = s.layout.Check(ctx) {
-		v := &view{store: s}
 		if err == nil {
-			err = read(v)
+			err = read(&view{store: s})
 		}
-		if err != nil || v.current() {
+		if !errors.Is(err, errStale) {
 			return err
 		}
 	}
@@ -203,6 +179,7 @@ func (v *view) listed(t *topic) period.Span {
 	return l.span
 }
 
+// rely has a field looked at again, and with it the layout's id.
 func (v *view) rely(field, text string) {
 	for i := range v.fields {
 		if v.fields[i] == field && v.texts[i] == text {
@@ -210,36 +187,25 @@ func (v *view) rely(field, text string) {
 		}
 	}
 	v.fields, v.texts = append(v.fields, field), append(v.texts, text)
+	v.rely("id", v.layout.ID())
 }
 
-// guard adds the second look to b, unless an earlier batch had it.
-func (v *view) guard(b *redisx.Batch) {
-	if v == nil || v.reply != nil || len(v.fields) == 0 {
-		return
+// send sends b by Client.Do or Bulk. The view's first batch takes the second look along.
+func (v *view) send(ctx context.Context, b *redisx.Batch, by func(context.Context, *redisx.Batch) error) error {
+	if v == nil || len(v.fields) == 0 || v.looked.Swap(true) {
+		return by(ctx, b)
 	}
-	v.rely("id", v.layout.ID())
-	args := []any{"hmget", v.layoutKey()}
+	args := append(make([]any, 0, 2+len(v.fields)), "hmget", v.layoutKey)
 	for _, field := range v.fields {
 		args = append(args, field)
 	}
-	v.reply = b.Read(args...)
-}
-
-// confirm takes the second look by itself.
-func (v *view) confirm(ctx context.Context) error {
-	var b redisx.Batch
-	v.rely("id", v.layout.ID())
-	v.guard(&b)
-	return v.client.Do(ctx, &b)
-}
-
-func (v *view) current() bool {
-	if v.reply == nil {
-		return true
+	reply := b.Read(args...)
+	if err := by(ctx, b); err != nil {
+		return err
 	}
-	values, _ := v.reply.Val().([]any)
-	return slices.EqualFunc(values, v.texts, func(value any, want string) bool {
-		text, _ := value.(string)
-		return text == want
-	})
+	values, _ := reply.Val().([]any)
+	if !slices.EqualFunc(values, v.texts, func(value any, want string) bool { text, _ := value.(string); return text == want }) {
+		return errStale
+	}
+	return nil
 }

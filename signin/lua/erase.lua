@@ -6,7 +6,7 @@ return each(find, function(offset, k, a)
     if ARGV[a + 1] == '1' then
       if call('GETBIT', KEYS[i], offset) == 1 then call('SETBIT', KEYS[i], offset, '0') end
     elseif word(KEYS[i], inPage(offset)) ~= 0 then
-      call('SETRANGE', KEYS[i], 4 * inPage(offset), '\0\0\0\0')
+      call('SETRANGE', KEYS[i], inPage(offset), bytes(0))
     end
   end
   return 0

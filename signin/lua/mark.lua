@@ -1,6 +1,7 @@
--- Marks users, and returns the length of their bitmaps.
+-- Marks users.
 -- Keys       the day's bitmap and the month's, or a segment's
 -- Arguments  the bitmaps' size, the day's TTL
 return each(allot, function(offset, k, a)
-  return mark(KEYS[k + 1], keyCount == 2 and KEYS[k + 2], offset, ARGV[a + 1], ARGV[a + 2])
+  mark(KEYS[k + 1], keyCount == 2 and KEYS[k + 2], offset, ARGV[a + 1], ARGV[a + 2])
+  return 0
 end)

@@ -131,6 +131,7 @@ func loneCalls(t *testing.T, e *suite.Env) {
 			func(id int64) error { return errOf(daily.Calendar(ctx, id, d.Month())) },
 			func(id int64) error { return errOf(p.Has(ctx, login.Any(d.Week()), id)) },
 			func(id int64) error { return errOf(p.Counter("points").Add(ctx, id, 1)) },
+			func(id int64) error { return errOf(p.Export(ctx, id)) },
 		} {
 			for id := range int64(8) { // Each shard's server gets the script.
 				suite.OK(t, call(id))

@@ -249,6 +249,7 @@ func otherProcess(t *testing.T, e *suite.Env) {
 		for i, isNew := range []func(id int64) bool{
 			func(id int64) bool { return suite.Must(daily.Status(ctx, id, d))(t).Total == 1 },
 			func(id int64) bool { return suite.Must(p.Has(ctx, daily.Event().First(d.Span()), id))(t) },
+			func(id int64) bool { return len(suite.Must(p.Export(ctx, id))(t).Days["daily"]) == 1 },
 			func(int64) bool { return count(t, p, daily.Event().First(d.Span())) == 1 },
 			func(int64) bool { return len(members(t, p, daily.Event().First(d.Span()))) == 1 },
 			func(int64) bool {
@@ -261,6 +262,9 @@ func otherProcess(t *testing.T, e *suite.Env) {
 			suite.Must(writer.Load(ctx, suite.Seq([]record{{ID: id, Day: d - period.Day(40*(i+1))}})))(t)
 			suite.Equal(t, isNew(id), false)
 		}
+		suite.Must(writer.Load(ctx, suite.Seq([]record{{ID: 1, Day: d - 4500}})))(t) // More than one round trip's worth of days.
+		suite.OK(t, p.Erase(ctx, 1))
+		suite.Equal(t, suite.Must(p.Export(ctx, 1))(t), suite.Must(p.Export(ctx, 99))(t))
 	})
 }
 

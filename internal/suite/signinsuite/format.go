@@ -29,7 +29,7 @@ func storedFormat(t *testing.T, e *suite.Env) {
 		":{signin:users:1.326}:p:daily:2025-01:up:0": "\x00\x00\x00\x00\x00\x00\x00\x04",
 		":{signin:users:1.326}:c:points:1":           "\x00\x00\x00\x00\x00\x00\x01\x02",
 
-		":{signin:users:1.326}:p:daily:request:84aa6dd2eb650a6731263a29cc3d8a0d": "20098 0 0 0",
+		":{signin:users:1.326}:p:daily:request:84aa6dd2eb650a6731263a29cc3d8a0d": "\x00\x00\x4e\x82",
 	})
 
 	e.Flush(t)

@@ -1,0 +1,112 @@
+package signinsuite
+
+import (
+	"context"
+	"sync/atomic"
+	"testing"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/tallybit/tallybit/internal/suite"
+	"github.com/tallybit/tallybit/period"
+	"github.com/tallybit/tallybit/redisx"
+	"github.com/tallybit/tallybit/signin"
+)
+
+// stepper sends a pipeline's commands one at a time. It asks before each, and leaves out
+// those for which it gets an error.
+type stepper struct {
+	redis.UniversalClient
+	before *atomic.Pointer[hook]
+}
+
+type hook func(redis.Cmder) error
+
+type steppedPipe struct {
+	redis.Pipeliner
+	from stepper
+}
+
+func (s stepper) Pipeline() redis.Pipeliner { return steppedPipe{s.UniversalClient.Pipeline(), s} }
+
+func (p steppedPipe) Exec(ctx context.Context) (cmds []redis.Cmder, err error) {
+	for _, cmd := range p.Cmds() {
+		if refusal := (*p.from.before.Load())(cmd); refusal != nil {
+			cmd.SetErr(refusal)
+			continue
+		}
+		one := p.from.UniversalClient.Pipeline()
+		_ = one.Process(ctx, cmd)
+		_, _ = one.Exec(ctx) // The command has its error.
+	}
+	return p.Cmds(), nil
+}
+
+// stepped opens the population through a stepper, and returns what sets its hook.
+func stepped(t *testing.T, e *suite.Env, ids redisx.IDs[int64]) (users, func(hook)) {
+	t.Helper()
+	s := stepper{e.Redis, new(atomic.Pointer[hook])}
+	set := func(h hook) { s.before.Store(&h) }
+	set(func(redis.Cmder) error { return nil })
+	c := suite.Must(redisx.New(s, redisx.Config{Prefix: e.Prefix, Now: e.Now}))(t)
+	return suite.Must(signin.Open(t.Context(), c, "users", ids, signin.Config{}))(t), set
+}
+
+// racedUnmark puts an Unmark before each command of a mark in turn.
+func racedUnmark(t *testing.T, e *suite.Env) {
+	bothKinds(t, e, func(t *testing.T, e *suite.Env, ids redisx.IDs[int64]) {
+		ctx, d := t.Context(), day("2025-03-12")
+		e.SetNow(noon(d))
+		other := open(t, e, ids, signin.Config{})
+		p, before := stepped(t, e, ids)
+		daily, id := p.Program("daily", rules), int64(0)
+		for _, write := range []func() error{
+			func() error { return daily.Event().Mark(ctx, id, d) },
+			func() error { return errOf(daily.CheckIn(ctx, id, signin.Visit{})) },
+			func() error { return errOf(daily.Load(ctx, suite.Seq([]record{{ID: id, Day: d}}))) },
+		} {
+			for step := range 8 {
+				before(func(cmd redis.Cmder) error {
+					if cmd.Name() == "hgetall" { // It may come from another goroutine.
+						return nil
+					}
+					if step--; step == -1 {
+						return other.Event("daily").Unmark(ctx, id, d)
+					}
+					return nil
+				})
+				id++
+				suite.OK(t, write())
+				suite.Equal(t, members(t, other, other.Event("daily").Any(d.Month())), members(t, other, other.Event("daily").Any(d.Span())))
+			}
+		}
+	})
+}
+
+// extents empties an event from both ends, with its users in different shards.
+func extents(t *testing.T, e *suite.Env) {
+	bothKinds(t, e, func(t *testing.T, e *suite.Env, ids redisx.IDs[int64]) {
+		login := open(t, e, ids, signin.Config{}).Event("login")
+		records := []record{
+			{ID: 150_000, Day: day("2024-10-31")}, {ID: 150_000, Day: day("2025-01-01")}, {ID: 1, Day: day("2025-01-09")},
+			{ID: 2, Day: day("2025-02-14")}, {ID: 3, Day: day("2025-02-20")}, {ID: 160_000, Day: day("2025-02-28")}, {ID: 4, Day: day("2025-06-01")},
+		}
+		check := func(want period.Span, found bool) {
+			extent, ok, err := login.Extent(t.Context())
+			suite.Equal(t, []any{extent, ok, err}, []any{want, found, nil})
+		}
+		check(period.Span{}, false)
+		suite.Must(login.Load(t.Context(), suite.Seq(records)))(t)
+		for len(records) > 0 {
+			gone, last := records[0], records[len(records)-1]
+			check(period.Span{First: gone.Day, Last: last.Day}, true)
+			if len(records)%2 == 0 {
+				gone, records = last, records[:len(records)-1]
+			} else {
+				records = records[1:]
+			}
+			suite.OK(t, login.Unmark(t.Context(), gone.ID, gone.Day))
+		}
+		check(period.Span{}, false)
+	})
+}
