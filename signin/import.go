@@ -83,7 +83,7 @@ func (s Segment[ID]) Import(ctx context.Context, client *redisx.Client, key stri
 // bits yields a record for each set bit of each day's key.
 func (p *Population[ID]) bits(ctx context.Context, c *redisx.Client, days iter.Seq[period.Day], keyOf func(period.Day) string) iter.Seq2[Record[ID], error] {
 	return func(yield func(Record[ID], error) bool) {
-		buffer := make([]byte, importBytes+8)
+		buffer, offsets := make([]byte, importBytes+8), []int(nil)
 		for day := range days {
 			key := keyOf(day)
 			for at, n := int64(0), importBytes; n == importBytes; at += importBytes {
@@ -96,15 +96,14 @@ func (p *Population[ID]) bits(ctx context.Context, c *redisx.Client, days iter.S
 				}
 				n = cmd.Val()
 				clear(buffer[n : n+8])
-				more := true
-				(&cell{bitmap: buffer[:(n+7)&^7]}).each(func(offset int) {
-					if more {
+				for part := 0; part < n; part += 512 {
+					offsets = appendOffsets(offsets[:0], part*8, buffer[part:min(part+512, (n+7)&^7)])
+					for _, offset := range offsets {
 						id, err := p.ids.FromBit(uint64(8*at) + uint64(offset))
-						more = yield(Record[ID]{id, day}, err)
+						if !yield(Record[ID]{id, day}, err) {
+							return
+						}
 					}
-				})
-				if !more {
-					return
 				}
 			}
 		}

@@ -13,9 +13,10 @@ import (
 )
 
 const (
-	// loadBytes is how much a load gathers before it writes: bits of dense ids,
-	// or mapped ids and their records.
-	loadBytes = 64 << 20
+	// A load writes when it has gathered this much. Dense ids in no order get
+	// more room, because each write sends every bitmap that they touch.
+	denseLoadBytes  = 128 << 20
+	mappedLoadBytes = 64 << 20
 	// idBytes is what a distinct mapped id costs beyond its text.
 	idBytes = 120
 	// recordsPerBatch is how many records are passed on at once, and how often
@@ -72,6 +73,7 @@ type loader struct {
 	bytes            int              // held by rows
 	widths           []int            // by shard: how many offsets it has
 	witnesses        [][]redisx.Place // by shard, for mapped ids
+	canvases         [workers][]byte
 	gathered, stored int64
 }
 
@@ -174,7 +176,7 @@ func (l *loader) gather(ctx context.Context, full <-chan []denseRecord, spare ch
 		}
 		for rest := batch; len(rest) > 0; {
 			n := l.setBits(rest)
-			if l.gathered, rest = l.gathered+int64(n), rest[n:]; l.bytes < loadBytes {
+			if l.gathered, rest = l.gathered+int64(n), rest[n:]; l.bytes < denseLoadBytes {
 				continue
 			}
 			if err := l.flush(ctx); err != nil {
@@ -202,7 +204,7 @@ func (l *loader) setBits(batch []denseRecord) int {
 		if row == nil {
 			row = l.addRow(period.Day(uint16(r)))
 		}
-		if l.bytes += row.cells[shard].grow(offset, l.widths[shard]); l.bytes >= loadBytes {
+		if l.bytes += row.cells[shard].grow(offset, l.widths[shard]); l.bytes >= denseLoadBytes {
 			return i + 1
 		}
 	}
@@ -242,7 +244,7 @@ func loadMapped[ID redisx.AnyID](ctx context.Context, in *intake, l *loader, ids
 		if in.position++; in.position%recordsPerBatch == 0 && ctx.Err() != nil {
 			return ctx.Err()
 		}
-		if l.bytes >= loadBytes {
+		if l.bytes >= mappedLoadBytes {
 			if err := l.flushMapped(ctx, places, entries); err != nil {
 				return err
 			}

@@ -192,10 +192,10 @@ func (s *scanner) walk(ctx context.Context, root node, shard, low, high int, sho
 
 // appendOffsets appends the offsets of the set bits of a bitmap whose length is
 // a multiple of 8, and whose first bit has the offset first.
-func appendOffsets(offsets []int, first int, bitmap []byte) []int {
+func appendOffsets[N int | uint32](offsets []N, first N, bitmap []byte) []N {
 	for ; len(bitmap) >= 8; bitmap, first = bitmap[8:], first+64 {
 		for word := bits.Reverse64(binary.BigEndian.Uint64(bitmap)); word != 0; word &= word - 1 {
-			offsets = append(offsets, first+bits.TrailingZeros64(word))
+			offsets = append(offsets, first+N(bits.TrailingZeros64(word)))
 		}
 	}
 	return offsets

@@ -2,7 +2,11 @@ package signin
 
 import (
 	"context"
+	"crypto/rand"
+	"errors"
 	"slices"
+	"strconv"
+	"time"
 
 	"github.com/tallybit/tallybit/period"
 	"github.com/tallybit/tallybit/redisx"
@@ -14,82 +18,11 @@ const (
 	mergeBytes = 512 << 10
 	// bitBytes is what one SETBIT in a script costs, in the same unit.
 	bitBytes = 512
-	// cellBytes is the size of an empty cell.
-	cellBytes = 48
+	// uploadTTL is how long a bitmap waits for the script that merges it.
+	uploadTTL = time.Minute
+	// uploadTries is how often it is sent before the load gives up.
+	uploadTries = 4
 )
-
-// cell is bits on their way to one string: a list of offsets while that is
-// small, and then a bitmap.
-type cell struct {
-	bitmap []byte
-	list   []uint32
-}
-
-// set sets a bit, unless the cell must grow for it.
-func (c *cell) set(offset uint32) bool {
-	if i := int(offset / 8); i < len(c.bitmap) {
-		c.bitmap[i] |= 0x80 >> (offset % 8)
-		return true
-	}
-	if len(c.list) == cap(c.list) {
-		return false
-	}
-	c.list = append(c.list, offset)
-	return true
-}
-
-// grow sets a bit in a cell of width bits, and returns how many bytes that took.
-func (c *cell) grow(offset uint32, width int) int {
-	before := 4 * cap(c.list)
-	if 4*before < width/8 {
-		c.list = append(slices.Grow(c.list, max(4, len(c.list)/4)), offset)
-		return 4*cap(c.list) - before
-	}
-	c.bitmap, c.list = c.paint(make([]byte, (width+63)/64*8)), nil
-	c.set(offset)
-	return len(c.bitmap) - before
-}
-
-func (c *cell) add(offset uint32, width int) {
-	if !c.set(offset) {
-		c.grow(offset, width)
-	}
-}
-
-func (c *cell) paint(bitmap []byte) []byte {
-	for _, offset := range c.list {
-		bitmap[offset/8] |= 0x80 >> (offset % 8)
-	}
-	return bitmap
-}
-
-func (c *cell) empty() bool { return c.bitmap == nil && len(c.list) == 0 }
-
-// highest returns the highest offset, or another in its byte.
-func (c *cell) highest() int {
-	if c.bitmap == nil {
-		return int(slices.Max(c.list))
-	}
-	i := len(c.bitmap) - 1
-	for c.bitmap[i] == 0 {
-		i--
-	}
-	return 8 * i
-}
-
-// each calls visit for each offset.
-func (c *cell) each(visit func(offset int)) {
-	for _, offset := range c.list {
-		visit(int(offset))
-	}
-	var offsets []int
-	for at := 0; at < len(c.bitmap); at += 512 {
-		offsets = appendOffsets(offsets[:0], 8*at, c.bitmap[at:min(at+512, len(c.bitmap))])
-		for _, offset := range offsets {
-			visit(offset)
-		}
-	}
-}
 
 // flush writes all that was gathered.
 func (l *loader) flush(ctx context.Context) error {
@@ -103,7 +36,7 @@ func (l *loader) flush(ctx context.Context) error {
 			}
 		}
 		if err == nil {
-			err = inParallel(ctx, l.shards.Count, func(ctx context.Context, _, shard int) error { return l.flushShard(ctx, shard) })
+			err = inParallel(ctx, l.shards.Count, l.flushShard)
 		}
 		if err != nil {
 			return err
@@ -116,8 +49,8 @@ func (l *loader) flush(ctx context.Context) error {
 	return nil
 }
 
-func (l *loader) flushShard(ctx context.Context, shard int) error {
-	m := &merge{store: l.store, shard: shard, witnesses: l.witnesses[shard]}
+func (l *loader) flushShard(ctx context.Context, worker, shard int) error {
+	m := &merge{store: l.store, shard: shard, witnesses: l.witnesses[shard], canvas: &l.canvases[worker]}
 	for days := l.days; len(days) > 0 && m.err == nil; {
 		n, _ := slices.BinarySearch(days, days[0].Month().Last+1)
 		l.addMarks(ctx, m, days[:n])
@@ -150,12 +83,14 @@ func (l *loader) addCalendars(ctx context.Context, m *merge, days []period.Day) 
 	users, month := l.widths[m.shard], monthOf(days[0])
 	pages := make([]cell, users/pageUsers+1)
 	for _, day := range days {
-		bit := 31 - int(day-month.first())
-		l.rows[day].cells[m.shard].each(func(offset int) {
-			if l.shards.Mapped() {
-				pages[0].add(uint32(32*offset+bit), 32*users)
-			} else {
-				pages[offset/pageUsers].add(uint32(32*(offset%pageUsers)+bit), 32*min(users, pageUsers))
+		bit := uint32(31 - (day - month.first()))
+		l.rows[day].cells[m.shard].chunks(func(offsets []uint32) {
+			for _, offset := range offsets {
+				if l.shards.Mapped() {
+					pages[0].add(32*offset+bit, 32*users)
+				} else {
+					pages[offset/pageUsers].add(32*(offset%pageUsers)+bit, 32*min(users, pageUsers))
+				}
 			}
 		})
 	}
@@ -169,11 +104,15 @@ func (l *loader) addCalendars(ctx context.Context, m *merge, days []period.Day) 
 	}
 }
 
-// merge packs one shard's cells into runs of mergeScript.
+// merge packs one shard's cells into runs of mergeScript. A bitmap goes ahead
+// of the script, by SET to a scratch key: as an argument, it would be copied
+// into Lua and out again.
 type merge struct {
 	*store
 	shard     int
 	witnesses []redisx.Place
+	canvas    *[]byte // what lists were painted on since the last send
+	uploads   [][]byte
 	keys      []string
 	args      []any
 	cost      int
@@ -184,41 +123,77 @@ type merge struct {
 // the keys are given, or zero; length is that of c as a bitmap.
 func (m *merge) add(ctx context.Context, c *cell, keys []string, size, length int, ttl int64) {
 	// On miniredis each SETBIT copies the whole string.
-	listed := c.bitmap == nil && len(c.list)*bitBytes < length && (m.native || len(c.list) < 4)
+	n := c.listed()
+	few := n > 0 && n*bitBytes < length && (m.native || n < 4)
 	cost := length + 8*bitBytes
-	if listed {
-		cost = length/2 + (8+len(c.list))*bitBytes // The keys may have to be created.
+	if few {
+		cost = length/2 + (8+n)*bitBytes // The keys may have to be created.
 	}
 	if m.cost+cost > mergeBytes {
 		m.send(ctx)
 	}
-	m.cost += cost
-	m.keys, m.args = append(m.keys, keys...), append(m.args, len(keys), ttl)
-	switch {
-	case listed:
-		m.args = append(m.args, len(c.list), size)
-		for _, offset := range c.list {
-			m.args = append(m.args, offset)
-		}
-	case c.bitmap == nil:
-		m.args = append(m.args, 0, c.paint(make([]byte, length)))
-	default:
-		m.args = append(m.args, 0, c.bitmap[:length])
+	if m.err != nil {
+		return // An abandoned command may still read the canvas.
 	}
+	m.cost += cost
+	m.keys, m.args = append(m.keys, keys...), append(m.args, len(keys), ttl, size)
+	if few {
+		m.args = append(m.args, n)
+		c.chunks(func(offsets []uint32) {
+			for _, offset := range offsets {
+				m.args = append(m.args, offset)
+			}
+		})
+		return
+	}
+	bitmap := c.bitmap
+	if bitmap == nil {
+		*m.canvas = append(*m.canvas, make([]byte, length)...)
+		bitmap = c.paint((*m.canvas)[len(*m.canvas)-length:])
+	}
+	m.args, m.uploads = append(m.args, 0), append(m.uploads, bitmap[:length])
 }
 
+// What mergeScript returns.
+const (
+	merged int64 = iota
+	uploadMissing
+	offsetsLost
+)
+
 func (m *merge) send(ctx context.Context) {
-	if m.err == nil && len(m.keys) > 0 {
-		args := []any{len(m.witnesses)}
-		for _, w := range m.witnesses {
-			args = append(args, w.Offset, w.Stored)
-		}
-		var b redisx.Batch
-		keys := append(m.keys, m.shards.ListKey(m.shard), m.key(m.shard, scratchSuffix(0))) //nolint:gocritic // m.keys is dropped below.
-		cmd := b.Run(mergeScript, keys, append(args, m.args...)...)
-		if m.err = m.client.Bulk(ctx, &b); m.err == nil && cmd.Val() != int64(1) {
-			m.err = m.shards.Lost(m.shard)
-		}
+	if m.err != nil || len(m.keys) == 0 {
+		return
 	}
-	m.keys, m.args, m.cost = nil, nil, 0
+	// The commands are retried singly, so the script can run without its uploads, or twice.
+	status := uploadMissing
+	for try := 0; try < uploadTries && status == uploadMissing && m.err == nil; try++ {
+		status, m.err = m.try(ctx)
+	}
+	switch {
+	case m.err != nil:
+	case status == offsetsLost:
+		m.err = m.shards.Lost(m.shard)
+	case status != merged:
+		m.err = errors.New("a bitmap keeps vanishing before it is merged; is the server evicting keys?")
+	}
+	m.keys, m.args, m.uploads, m.cost, *m.canvas = nil, nil, nil, 0, (*m.canvas)[:0]
+}
+
+func (m *merge) try(ctx context.Context) (status int64, err error) {
+	var b redisx.Batch
+	keys, stem := []string{m.shards.ListKey(m.shard)}, m.key(m.shard, ":upload:"+rand.Text()+":")
+	for i, bitmap := range m.uploads {
+		keys = append(keys, stem+strconv.Itoa(i))
+		b.Write("set", keys[i+1], bitmap, "px", uploadTTL.Milliseconds())
+	}
+	args := []any{len(m.uploads), len(m.witnesses)}
+	for _, w := range m.witnesses {
+		args = append(args, w.Offset, w.Stored)
+	}
+	cmd := b.Run(mergeScript, append(keys, m.keys...), append(args, m.args...)...)
+	if err := m.client.Bulk(ctx, &b); err != nil {
+		return 0, err
+	}
+	return cmd.Int64()
 }
