@@ -12,8 +12,8 @@
 //	Keep            says when a period's keys expire
 //
 // Calls that arrive while a round trip to their node is under way leave
-// together in the next one. There is no timer and nothing to close: the
-// goroutine that sends ends when nobody waits.
+// together in the next one; on a long link, or for a crowd, a few overlap. There
+// is no timer and nothing to close: the goroutine that sends ends when nobody waits.
 //
 // go-redis re-sends whole pipelines after a lost reply, which can apply a
 // write twice. redisx switches that off for its own commands and judges each

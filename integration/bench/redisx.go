@@ -3,12 +3,19 @@ package main
 import (
 	"context"
 	"math/rand/v2"
+	"slices"
 	"strconv"
+	"time"
+
+	"github.com/redis/go-redis/v9"
 
 	"github.com/tallybit/tallybit/redisx"
 )
 
-func init() { register("redisx/do", benchDo) }
+func init() {
+	register("redisx/do", benchDo)
+	register("redisx/paused", benchPaused)
+}
 
 // benchDo shows what the shared client costs and gains by itself, with nothing to fold.
 func benchDo(e *Env) {
@@ -32,4 +39,40 @@ func benchDo(e *Env) {
 	b.Write("setbit", "agreed", 7, 1)
 	check(e.Client.Do(e.Ctx, &b))
 	agree("the bit", int64(1), must(e.Redis.GetBit(e.Ctx, "agreed", 7).Result()))
+}
+
+// benchPaused times calls for two nodes of a Cluster, with and without a call that waits for the third.
+func benchPaused(e *Env) {
+	cluster, ok := e.Redis.(*redis.ClusterClient)
+	if !ok {
+		return
+	}
+	paused, keys := must(cluster.MasterForKey(e.Ctx, "stuck")), make([]string, 10_000)
+	for i := range keys {
+		keys[i] = "k" + strconv.Itoa(i)
+	}
+	keys = slices.DeleteFunc(keys, func(key string) bool { return must(cluster.MasterForKey(e.Ctx, key)) == paused })
+	set := func(ctx context.Context, key string) error {
+		var b redisx.Batch
+		b.Write("setbit", key, "7", "1")
+		return e.Client.Do(ctx, &b)
+	}
+	check(set(e.Ctx, "stuck"))
+	const each = 100
+	calls := func(context.Context, *rand.Rand) error {
+		lockEach(64*each, func(i int) { check(set(e.Ctx, keys[i%len(keys)])) })
+		return nil
+	}
+	stuck := make(chan error, 1)
+	e.Compare(Row{Op: "Do for other nodes, while one is paused", Size: "64 goroutines", Items: 64 * each, Sides: []Side{
+		{Name: "Tallybit", Call: calls, Before: func() {
+			check(paused.Do(e.Ctx, "client", "pause", time.Minute.Milliseconds(), "write").Err())
+			go func() { stuck <- set(e.Ctx, "stuck") }()
+		}},
+		{Name: "none paused", Call: calls, Before: func() {
+			agree("calls that the paused node answered", 0, len(stuck))
+			check(paused.ClientUnpause(e.Ctx).Err())
+			check(<-stuck)
+		}},
+	}})
 }
