@@ -21,7 +21,7 @@ const (
 	idBytes = 120
 	// recordsPerBatch is how many records are passed on at once, and how often
 	// a load looks whether its context has ended.
-	recordsPerBatch = 1 << 14
+	recordsPerBatch = 1 << 16
 )
 
 // Record says that a user was active on a day.

@@ -22,8 +22,6 @@ const (
 const (
 	keysPerScript = 500  // about a millisecond
 	readsPerTrip  = 4000 // likewise, for the whole round trip
-	// fewReads is how many plain reads cost no more than a script that makes them.
-	fewReads = 8
 )
 
 // keys returns the keys that hold a user's bit or word under each suffix.
@@ -59,14 +57,12 @@ func (s *store) peek(ctx context.Context, v *view, w width, suffixes []string, p
 
 // addPeeks adds the commands of a peek to b. Once b has succeeded, read puts the results into values, which are zero.
 func (s *store) addPeeks(b *redisx.Batch, w width, suffixes []string, places ...redisx.Place) (read func(values []uint32) error) {
-	if s.shards.Mapped() || s.native && w == oneBit && len(suffixes) > fewReads {
+	if s.shards.Mapped() {
 		return s.addVisits(b, peekScript, w, suffixes, places...)
 	}
 	cmds := make([]*redis.Cmd, 0, len(places)*len(suffixes))
 	for _, p := range places {
-		for _, key := range s.keys(p, w, suffixes) {
-			cmds = append(cmds, addPeek(b, p, w, key))
-		}
+		cmds = addReads(b, cmds, p, w, s.keys(p, w, suffixes)...)
 	}
 	return func(values []uint32) error {
 		for i, cmd := range cmds {
@@ -101,13 +97,20 @@ func (s *store) addVisits(b *redisx.Batch, script *redisx.Script, w width, suffi
 	}
 }
 
-// addPeek adds the command that reads the bit or word of a dense id.
-func addPeek(b *redisx.Batch, p redisx.Place, w width, key string) *redis.Cmd {
-	if w == oneBit {
-		return b.Read("getbit", key, p.Offset)
+// addReads adds the commands that read the bit or word of a dense id in each key, and appends them to cmds.
+func addReads(b *redisx.Batch, cmds []*redis.Cmd, p redisx.Place, w width, keys ...string) []*redis.Cmd {
+	var first, last any = p.Offset, nil
+	if w == oneWord {
+		first, last = 4*(p.Offset%pageUsers), 4*(p.Offset%pageUsers)+3
 	}
-	at := 4 * (p.Offset % pageUsers)
-	return b.Read("getrange", key, at, at+3)
+	for _, key := range keys {
+		if w == oneBit {
+			cmds = append(cmds, b.Read("getbit", key, first))
+		} else {
+			cmds = append(cmds, b.Read("getrange", key, first, last))
+		}
+	}
+	return cmds
 }
 
 func peeked(cmd *redis.Cmd) uint32 {

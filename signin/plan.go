@@ -206,11 +206,19 @@ func (p *plan) atLeast(k int, digits []node) node {
 	return result
 }
 
-// windows combines each run of k nodes, in three gates a run whatever k is: cut
-// into blocks of k, a run is the end of one block and the start of the next.
+// eachRun combines each run of k nodes in a gate of its own.
+func eachRun(nodes []node, k int, combine func(...node) node) (all []node) {
+	for i := 0; i+k <= len(nodes); i++ {
+		all = append(all, combine(nodes[i:i+k]...))
+	}
+	return all
+}
+
+// windows is eachRun in three small gates a run, whatever k is: cut into
+// blocks of k, a run is the end of one block and the start of the next.
 func windows(nodes []node, k int, combine func(...node) node) []node {
-	if k > len(nodes) {
-		return nil
+	if k <= 4 || k > len(nodes) {
+		return eachRun(nodes, k, combine)
 	}
 	starts, ends := slices.Clone(nodes), slices.Clone(nodes)
 	for i := 1; i < len(nodes); i++ {

@@ -201,20 +201,20 @@ var checkInMerger = redisx.Merger[dayGroup, spot, checkedIn]{
 	Plan: func(b *redisx.Batch, g dayGroup, calls []*redisx.Call[spot, checkedIn]) func() error {
 		t, m := g.topic(g.kind, g.name), monthOf(g.day)
 		last, this, shift := t.calendarSuffix(m-1), t.calendarSuffix(m), 32-3-int(g.day-m.first())
-		cmds := make([][2]*redis.Cmd, len(calls))
-		for i, c := range calls {
+		cmds := make([]*redis.Cmd, 0, 2*len(calls))
+		for _, c := range calls {
 			p := c.In.place()
 			at := 32 * (p.Offset % pageUsers)
 			var days any = at + shift
-			cmds[i][0] = addPeek(b, p, oneWord, t.pageKey(p, last))
-			cmds[i][1] = addOnce(b, "bitfield", t.pageKey(p, this), "get", "u32", at,
-				"overflow", "sat", "incrby", "u3", days, "-1", "incrby", "u3", days, "1")
+			cmds = addReads(b, cmds, p, oneWord, t.pageKey(p, last))
+			cmds = append(cmds, addOnce(b, "bitfield", t.pageKey(p, this), "get", "u32", at,
+				"overflow", "sat", "incrby", "u3", days, "-1", "incrby", "u3", days, "1"))
 		}
 		torn := g.topic(eventKind, g.name).addBits(b, g.day, g.bit, inputs(calls))
 		return func() error {
 			spots := torn()
 			for i, c := range calls {
-				c.Out = checkedIn{[2]uint32{peeked(cmds[i][0]), uint32(firstNumber(cmds[i][1]))}, slices.Contains(spots, c.In)}
+				c.Out = checkedIn{[2]uint32{peeked(cmds[2*i]), uint32(firstNumber(cmds[2*i+1]))}, slices.Contains(spots, c.In)}
 			}
 			return nil
 		}

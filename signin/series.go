@@ -33,6 +33,10 @@ func (e Event[ID]) Series(ctx context.Context, span period.Span, grain period.Gr
 	return points(periods, counts), err
 }
 
+// shortWindow is how often the server can read a large bitmap in the time that
+// sending it over a fast network takes.
+const shortWindow = 14
+
 // Rolling returns, for each day of span, the users who were active in the
 // window of days that ends on it. A window of 7 is rolling WAU, and 30 rolling MAU.
 func (e Event[ID]) Rolling(ctx context.Context, span period.Span, window int) (_ []Point, err error) {
@@ -47,9 +51,13 @@ func (e Event[ID]) Rolling(ctx context.Context, span period.Span, window int) (_
 	for i := range periods {
 		periods[i].First -= period.Day(window - 1)
 	}
-	counts, err := e.t.table(ctx, func(p *plan) []pair {
-		return singles(windows(p.days(e.t, period.Span{First: periods[0].First, Last: span.Last}), window, p.or)...)
-	})
+	days := period.Span{First: periods[0].First, Last: span.Last}
+	var counts []int64
+	if window <= shortWindow && 8*e.t.bitmapWords() > commandBytes {
+		counts, err = e.t.countEach(ctx, func(p *plan) []node { return eachRun(p.days(e.t, days), window, p.or) })
+	} else {
+		counts, err = e.t.table(ctx, func(p *plan) []pair { return singles(windows(p.days(e.t, days), window, p.or)...) })
+	}
 	return points(periods, counts), err
 }
 

@@ -70,16 +70,35 @@ func signinLoad(e *Env) {
 	check(setBits(1).Call(ctx, nil))
 	agree("users loaded", must(p.Count(ctx, login.Any(month))), must(e.Redis.BitCount(ctx, "load:month", nil).Result()))
 	size := short(float64(n)) + " records, " + short(float64(users)) + " ids"
-	e.Compare(Row{Op: "Load, a day at a time", Size: size, Items: n, Sides: []Side{load(n, 1, toEvent), setBits(1)}})
+	e.Compare(Row{Op: "Load and Backfill, a day at a time", Size: size, Items: n, Sides: []Side{load(n, 1, toEvent), setBits(1)}})
 	days := e.Pick(30, 30, 8)
 	e.Compare(Row{Op: fmt.Sprint("Load, ", days, " days shuffled"), Size: size, Items: n, Sides: []Side{load(n, days, toEvent), setBits(days)}})
-	if e.Size != "large" { // The calendars alone would take 4 GB.
-		e.Compare(Row{Op: "Program.Load, 30 days shuffled", Size: size, Items: n, Sides: []Side{
-			load(n, days, func(ctx context.Context, records func(func(signin.Record[int], error) bool)) error {
-				return signinErr(p.Program("daily", signin.Rules{}).Load(ctx, records))
-			}), setBits(days),
-		}})
-	}
+	e.Compare(Row{Op: fmt.Sprint("Program.Load, ", days, " days shuffled"), Size: size, Items: n, Sides: []Side{
+		load(n, days, func(ctx context.Context, records func(func(signin.Record[int], error) bool)) error {
+			return signinErr(p.Program("daily", signin.Rules{}).Load(ctx, records))
+		}), setBits(days),
+	}})
+	e.Compare(Row{Op: "Segment.Load", Size: size, Items: n, Sides: []Side{
+		{Name: "Tallybit", Call: func(ctx context.Context, _ *rand.Rand) error {
+			return signinErr(p.Segment("ios").Load(ctx, func(yield func(int, error) bool) {
+				for _, id := range ids {
+					if !yield(int(id), nil) {
+						return
+					}
+				}
+			}))
+		}},
+		{Name: "pipelined SETBIT", Items: len(part), Call: func(ctx context.Context, _ *rand.Rand) error {
+			for chunk := range slices.Chunk(part, 1000) {
+				pipe := e.Redis.Pipeline()
+				for _, offset := range chunk {
+					pipe.SetBit(ctx, "load:ios", int64(offset), 1)
+				}
+				must(pipe.Exec(ctx))
+			}
+			return nil
+		}},
+	}})
 
 	check(e.Setup.Set(ctx, "source", must(e.Setup.Get(ctx, "load:month").Bytes()), 0).Err())
 	start := time.Now()

@@ -9,6 +9,8 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/redis/go-redis/v9"
+
 	"github.com/tallybit/tallybit/period"
 	"github.com/tallybit/tallybit/signin"
 )
@@ -54,9 +56,9 @@ func (r signinRecipe) newUsers(day int) (cmds [][]string) {
 	}
 }
 
-// offsets reads a bitmap and returns its set bits.
-func (r signinRecipe) offsets(key string) (offsets []int) {
-	bitmap := append(must(r.Redis.Get(r.Ctx, key).Bytes()), make([]byte, 8)...)
+// signinOffsetsIn returns the set bits of a bitmap.
+func signinOffsetsIn(bitmap []byte) (offsets []int) {
+	bitmap = append(bitmap, make([]byte, 8)...)
 	for at := 0; at+8 <= len(bitmap); at += 8 {
 		for word := bits.Reverse64(binary.BigEndian.Uint64(bitmap[at:])); word != 0; word &= word - 1 {
 			offsets = append(offsets, 8*at+bits.TrailingZeros64(word))
@@ -199,16 +201,29 @@ func signinReport(e *Env) {
 	}), signinJob{"recipe", func() []int64 {
 		r.counts(and)
 		var sum int64
-		for _, id := range r.offsets(signinScratch) {
+		for _, id := range signinOffsetsIn(must(e.Redis.Get(ctx, signinScratch).Bytes())) {
 			sum += int64(id)
 		}
 		return []int64{sum}
 	}})
-	signinCompare(e, "Lowest and Page", size, ours(func() []int64 {
+	signinCompare(e, "Lowest", size, ours(func() []int64 {
 		id, _, err := p.Lowest(ctx, both)
 		return []int64{int64(must(id, err))}
 	}), signinJob{"recipe", func() []int64 {
 		return []int64{signinInt(signinSend(ctx, e.Redis, [][]string{and, {"bitpos", signinScratch, "1"}})[1])}
+	}})
+	signinCompare(e, "Page of 100", size, ours(func() (ids []int64) {
+		page, _, err := p.Page(ctx, both, "", 100)
+		for _, id := range must(page, err) {
+			ids = append(ids, int64(id))
+		}
+		return ids
+	}), signinJob{"recipe", func() (ids []int64) {
+		head := signinSend(ctx, e.Redis, [][]string{and, {"getrange", signinScratch, "0", "8191"}})[1]
+		for _, id := range signinOffsetsIn([]byte(must(head.(*redis.Cmd).Text())))[:100] { //nolint:forcetypeassert // signinSend makes no other kind.
+			ids = append(ids, int64(id))
+		}
+		return ids
 	}})
 	signinCompare(e, "CountRange, half of the ids", size, ours(func() []int64 { return []int64{must(p.CountRange(ctx, both, 0, users/2-1))} }),
 		recipe("recipe", and, []string{"bitcount", signinScratch, "0", strconv.Itoa(users/16 - 1)}))
@@ -217,6 +232,12 @@ func signinReport(e *Env) {
 		return []int64{int64(must(extent, err).Len())}
 	}), signinJob{"recipe", func() []int64 {
 		return []int64{int64(len(slices.DeleteFunc(r.counts(series...), func(n int64) bool { return n == 0 })))}
+	}}, signinJob{"BITPOS of each day", func() []int64 {
+		var firsts [][]string
+		for _, key := range r.keys {
+			firsts = append(firsts, []string{"bitpos", key, "1"})
+		}
+		return []int64{int64(len(slices.DeleteFunc(signinSend(ctx, e.Redis, firsts), func(cmd redis.Cmder) bool { return signinInt(cmd) < 0 })))}
 	}})
 }
 

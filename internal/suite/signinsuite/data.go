@@ -279,6 +279,28 @@ func loadSpills(t *testing.T, e *suite.Env) {
 	suite.Equal(t, []int{count(t, p, login.Any(d.Span())), len(members(t, p, login.Any((d + 1).Span())))}, []int{2049, 2000}) // Twenty times the users expected.
 }
 
+// denseLoadSpills has so many shards and days that their empty cells fill the
+// loader. One cell's list grows through many chunks, and another's into a bitmap.
+func denseLoadSpills(t *testing.T, e *suite.Env) {
+	p, first := open(t, e, redisx.Dense[int64](0, redisx.MaxDenseIDs-1), signin.Config{}), day("2023-01-01")
+	var records []record
+	for i := range int64(150_000) {
+		records = append(records, record{ID: 3 * i, Day: first})
+		if i%30 == 0 {
+			records = append(records, record{ID: i, Day: first + 1})
+		}
+	}
+	for i := range 450 {
+		records = append(records, record{ID: 1, Day: first + period.Day(i)})
+	}
+	login := p.Event("login")
+	suite.Equal(t, suite.Must(login.Load(t.Context(), suite.Seq(records)))(t).Stored, int64(len(records)))
+	suite.Equal(t, suite.Must(login.Presence(t.Context(), 1, span("2023-01-01", "2025-01-01")))(t), signin.Presence{Days: 450, First: first, Last: first + 449})
+	for d, want := range []int64{150_001, 5001} {
+		suite.Equal(t, suite.Must(p.CountRange(t.Context(), login.Any((first+period.Day(d)).Span()), 0, 500_000))(t), want)
+	}
+}
+
 func memory(t *testing.T, e *suite.Env) {
 	if !e.Real {
 		return // miniredis has no allocator to measure.

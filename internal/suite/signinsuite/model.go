@@ -304,4 +304,13 @@ func wideShards(t *testing.T, e *suite.Env) {
 			suite.Equal(t, suite.Collect(t, p.Members(t.Context(), set)), want)
 		})
 	}
+	for _, point := range suite.Must(login.Rolling(t.Context(), period.Span{First: days.First, Last: days.First + 4}, 3))(t) {
+		active := map[int64]bool{}
+		for _, r := range records {
+			if point.Period.Contains(r.Day) {
+				active[r.ID] = true
+			}
+		}
+		suite.Equal(t, point.Users, int64(len(active)))
+	}
 }

@@ -2,6 +2,7 @@ package signinsuite
 
 import (
 	"context"
+	"strings"
 	"sync/atomic"
 	"testing"
 
@@ -109,4 +110,28 @@ func extents(t *testing.T, e *suite.Env) {
 		}
 		check(period.Span{}, false)
 	})
+}
+
+// lostUploads has a load's bitmaps vanish before the script that merges them.
+func lostUploads(t *testing.T, e *suite.Env) {
+	p, before := stepped(t, e, redisx.Dense[int64](0, 99))
+	ctx, login, d := t.Context(), p.Event("login"), day("2025-03-12")
+	load := func(id int64, losses int) error {
+		before(func(cmd redis.Cmder) error {
+			for _, arg := range cmd.Args() {
+				if key, _ := arg.(string); cmd.Name() != "set" && strings.Contains(key, ":upload:") && losses > 0 {
+					losses -= int(e.Admin.Del(ctx, key).Val())
+				}
+			}
+			return nil
+		})
+		return errOf(login.Load(ctx, suite.Seq([]record{{ID: id, Day: d}, {ID: id, Day: d + 1}})))
+	}
+	suite.OK(t, load(1, 1))
+	suite.OK(t, load(2, 3))
+	stored := dump(t, e)
+	suite.Fails(t, load(3, 1000), "evicting")
+	suite.Equal(t, dump(t, e), stored)
+	suite.Equal(t, expiring(t, e, 0, 0), nil)
+	suite.Equal(t, members(t, p, signin.And(login.Every(period.Span{First: d, Last: d + 1}), login.Any(d.Month()))), []int64{1, 2})
 }

@@ -26,7 +26,7 @@ func Run(t *testing.T, s suite.Server) {
 		expiry, changeKeepDays, exportAndErase, drops, imports, loadRejections, loadSpills, memory,
 		badInput, layouts, hostileNames, wrongType, loneCalls, otherProcess, markAfterDrop, fullServer,
 		lostReplies, lostLayout, lostIDMap, takenBackOffsets, ttlAgain, killedLoad, cancelledQueries,
-		racedUnmark, extents,
+		racedUnmark, extents, lostUploads, denseLoadSpills,
 		storedFormat, golden,
 	)
 }
