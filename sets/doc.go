@@ -12,19 +12,21 @@
 // period's last day, as 2025-01-31, or "all":
 //
 //	prefix:{sets:family}:layout   hash   by, reverse, zone, keep-days
-//	SET                           set    the first members
-//	SET:LEVEL.INDEX               set    the members that did not fit
-//	SET:n                         hash   how many did not fit, and how deep they lie
+//	SET                           set    the members of a small set
+//	SET                           hash   of a large set: how many parts and members it has
+//	SET:N                         set    a part of a large set
 //
 // The reverse index has the same keys, from prefix:{sets:family:=member}:r:PERIOD.
 //
 // Commands:
 //
-//	Add, Load        a script for each direction: HGET, SCARD, SADD; in a large set, SMISMEMBER and HINCRBY
-//	Remove           a script for each direction: HGET, SREM; in a large set, HINCRBY
-//	Has              SMISMEMBER for each level
-//	Count of a set   SCARD, HMGET
-//	Members, Count   EXISTS and one of SMEMBERS, SUNION, SINTER and SDIFF, for a simple query of small sets;
-//	                 otherwise HMGET and SMEMBERS for each set, and for large ones more SMEMBERS or SMISMEMBER
-//	Set.Drop         UNLINK, after Remove's script on the reverse index
+//	Add, Load        SADD, or a script: SCARD, SADD, PEXPIRE; for each direction
+//	Remove           SREM for each direction
+//	Has, HasEach     SMISMEMBER
+//	Count of a set   SCARD
+//	Members, Count   one of SMEMBERS, SUNION, SINTER and SDIFF for a simple query; otherwise SMEMBERS for each set
+//	Set.Drop         UNLINK, after SREM in the reverse index
+//
+// A large set takes the same commands part by part, mostly in a script that
+// checks the hash with HMGET and keeps its count with HINCRBY.
 package sets

@@ -68,12 +68,13 @@ type Family struct {
 	name    string
 	by      By
 	reverse bool
+	guesses guesses
 }
 
 // Open returns the family called name, and creates it if it is new. Settings
 // that differ from the stored ones are ErrLayout.
 func Open(ctx context.Context, c *redisx.Client, name string, cfg Config) (*Family, error) {
-	f := &Family{client: c, name: name}
+	f := &Family{client: c, name: name, guesses: guesses{parts: map[string]int{}}}
 	if err := f.open(ctx, cfg); err != nil {
 		return nil, failed("open", name, err)
 	}

@@ -19,12 +19,13 @@ func FuzzKey(f *testing.F) {
 			return
 		}
 		family, day := Family{space: space}, period.Day(n)%redisx.MaxDay
-		for _, key := range family.tree(owner, forward, stampOf(day)).path(placeOf(owner), maxDepth) {
+		set := family.tree(owner, forward, stamp(day))
+		for _, key := range []string{set.root, set.key(part(n) + 2)} {
 			if got, dated := lastDayOf(key); !dated || got != day {
 				t.Fatalf("%s reads as %v, %v", key, got, dated)
 			}
 		}
-		for _, key := range []string{space.Root().Key("layout"), family.tree(owner, backward, undated).head()} {
+		for _, key := range []string{space.Root().Key("layout"), family.tree(owner, backward, undated).key(2)} {
 			if _, dated := lastDayOf(key); dated {
 				t.Fatalf("%s reads as dated", key)
 			}

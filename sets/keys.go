@@ -1,49 +1,71 @@
 package sets
 
 import (
+	"crypto/sha1"
+	"encoding/binary"
+	"math/bits"
 	"strconv"
 	"strings"
 
-	"github.com/cespare/xxhash/v2"
-
 	"github.com/tallybit/tallybit/period"
+	"github.com/tallybit/tallybit/redisx"
 )
 
-// A stored set is a tree of Redis sets, called nodes, in one slot. A member's
-// place, the top 15 bits of its XXH64, picks one node on each level:
+// A small set is one Redis set, at its root key. When it outgrows that, the
+// root becomes a hash and the members move to parts: Redis sets in the same
+// slot. A member's place, the top bits of its SHA-1, picks its part.
 //
-//	place 10110 00011 01010
+// Parts are numbered as in a binary heap, and a set of n parts has those from n
+// to 2n-1. It grows by splitting part n into 2n and 2n+1, in one script. With 5:
 //
-//	level 0   SET           the only node
-//	level 1   SET:1.22      of 32, by the first 5 bits
-//	level 2   SET:2.707     of 1,024, by the first 10
-//	level 3   SET:3.22634   of 32,768, by all 15
+//	place   000…    001…    01…     10…     11…
+//	key     SET:8   SET:9   SET:5   SET:6   SET:7
 //
-// The member is in exactly one of those four. New members go to the deepest
-// level in use, and a full node opens the next. Nothing ever moves, so a reader
-// that walks the tree beside writers misses and repeats nothing, and no client
-// has a shape to remember. All sets place a member alike, so algebra can work
-// through the places a few at a time.
-//
-// SET:n exists while a member lies below level 0. Its fields are "depth", the
-// deepest level in use, and "count", the members below level 0.
+// The hash has the fields "parts", "added" and "removed"; the size is the
+// difference of the last two. A set that loses its last member is small again.
+// All sets place a member alike, so algebra can work through the places a few
+// at a time. The hash function is SHA-1 because scripts have no other.
 const (
-	levelBits = 5
-	maxDepth  = 3
-	places    = 1 << (levelBits * maxDepth)
+	placeBits = 28
+	places    = 1 << placeBits
 
-	// nodeRoom is the most members in a node above the last level. Up to this
-	// size Redis packs integers into 8 bytes or fewer. add.lua holds it too.
-	nodeRoom = 512
+	// smallRoom is the most members of a small set, give or take a few. Up to
+	// this size Redis packs integers into 8 bytes or fewer. add.lua holds it too.
+	smallRoom = 512
+	// partLoad is the mean size of a part. The next to be split has up to twice that.
+	partLoad = 224
 )
 
-// MaxMembers is how many members one set is sure to hold. Past it, an Add may be refused.
-const MaxMembers = 250_000_000
+func placeOf(member string) int {
+	sum := sha1.Sum([]byte(member))
+	return int(binary.BigEndian.Uint32(sum[:]) >> (32 - placeBits))
+}
 
-func placeOf(member string) int { return int(xxhash.Sum64String(member) >> (64 - levelBits*maxDepth)) }
+// partsFor returns how many parts a set of that size needs. A small set counts as one.
+func partsFor(size int64) int {
+	if size <= smallRoom {
+		return 1
+	}
+	return int((size + partLoad - 1) / partLoad)
+}
 
-// width returns how many places a node on level covers.
-func width(level int) int { return places >> (levelBits * level) }
+// part is the number of a part.
+type part int
+
+// partOf returns the part that holds place in a set of so many parts.
+func partOf(place, parts int) part {
+	p := (places | place) >> (placeBits - bits.Len(uint(parts)))
+	if p >= 2*parts {
+		p /= 2
+	}
+	return part(p)
+}
+
+// end returns the first place after p's.
+func (p part) end() int { return (int(p)+1)*(places>>(bits.Len(uint(p))-1)) - places }
+
+// in reports whether a set of so many parts has p.
+func (p part) in(parts int) bool { return parts <= int(p) && int(p) < 2*parts }
 
 // direction tells a set's members from a member's sets.
 type direction string
@@ -53,47 +75,47 @@ const (
 	backward direction = "r"
 )
 
-// tree is a stored set, named by the key of its level 0.
-type tree string
+// tree is a stored set.
+type tree struct {
+	family *Family
+	root   string
+}
 
-// stamp is a period as keys spell it.
-type stamp string
+// stamp is a period, by its last day.
+type stamp period.Day
 
-const undated stamp = "all"
-
-func stampOf(last period.Day) stamp { return stamp(last.String()) }
+const undated stamp = -1
 
 // ttl returns the milliseconds that the keys of a period have left, or 0 for ever.
 func (f *Family) ttl(s stamp) int64 {
 	if s == undated {
 		return 0
 	}
-	last, _ := period.ParseDay(string(s)) // stampOf wrote it.
-	return f.keep.TTL(last)
+	return f.keep.TTL(period.Day(s))
 }
 
 func (f *Family) tree(owner string, d direction, s stamp) tree {
-	return tree(f.space.Entry(owner).Key(string(d), string(s)))
+	return f.treeIn(f.space.Entry(owner), d, s)
 }
 
-func (t tree) slot() tree { return t[:strings.IndexByte(string(t), '}')] }
-
-func (t tree) head() string { return string(t) + ":n" }
-
-func (t tree) node(level, place int) string {
-	if level == 0 {
-		return string(t)
+func (f *Family) treeIn(slot redisx.Slot, d direction, s stamp) tree {
+	if s == undated {
+		return tree{f, string(slot) + ":" + string(d) + ":all"}
 	}
-	return string(t) + ":" + strconv.Itoa(level) + "." + strconv.Itoa(place/width(level))
+	y, m, day := period.Day(s).Date() // Day.String would take longer than the rest of the key.
+	date := [...]byte{0, 0, 0, 0, '-', '0' + byte(m/10), '0' + byte(m%10), '-', '0' + byte(day/10), '0' + byte(day%10)}
+	strconv.AppendInt(date[:0], int64(y), 10)
+	return tree{f, string(slot) + ":" + string(d) + ":" + string(date[:])}
 }
 
-// path returns the head and the nodes of place down to depth, as the scripts take them.
-func (t tree) path(place, depth int) []string {
-	keys := append(make([]string, 0, 2+depth), t.head())
-	for level := range depth + 1 {
-		keys = append(keys, t.node(level, place))
+func (t tree) slot() string { return t.root[:strings.IndexByte(t.root, '}')] }
+
+func (t tree) key(p part) string {
+	if p == 1 {
+		return t.root
 	}
-	return keys
+	var digits [10]byte
+	return t.root + ":" + string(strconv.AppendInt(digits[:0], int64(p), 10))
 }
 
 // lastDayOf returns the end of the period that key belongs to, if it is dated.

@@ -11,10 +11,10 @@ import (
 
 const (
 	// loadBuffer is about how many bytes Load gathers before it writes. The
-	// more it has, the more members share a node, and so a script.
+	// more it has, the more members share a part, and so a script.
 	loadBuffer = 64 << 20
 	memberCost = 48  // beyond its text
-	changeCost = 256 // beyond its key
+	changeCost = 160 // beyond its owner's text
 )
 
 // Record is one member of one set.
@@ -28,7 +28,7 @@ type Record struct {
 // record is reported and the rest are stored. It is idempotent, so a load that
 // was interrupted can be run again.
 func (f *Family) Load(ctx context.Context, records iter.Seq2[Record, error]) (redisx.LoadReport, error) {
-	l := loader{family: f, changes: map[address]*change{}, periods: map[period.Day]stamp{}}
+	l := loader{family: f, changes: map[address]*[]string{}, periods: map[period.Day]stamp{}}
 	err := l.run(ctx, records)
 	return l.report, failed("load", f.name, err)
 }
@@ -42,7 +42,7 @@ type address struct {
 type loader struct {
 	family  *Family
 	report  redisx.LoadReport
-	changes map[address]*change
+	changes map[address]*[]string
 	periods map[period.Day]stamp // as of today
 	today   period.Day
 	records int64 // in changes
@@ -101,13 +101,13 @@ func (l *loader) take(r Record) error {
 }
 
 func (l *loader) gather(a address, member string) {
-	c := l.changes[a]
-	if c == nil {
-		c = &change{tree: l.family.tree(a.owner, a.direction, a.at)}
-		l.changes[a] = c
-		l.bytes += changeCost + len(c.tree)
+	members := l.changes[a]
+	if members == nil {
+		members = new([]string)
+		l.changes[a] = members
+		l.bytes += changeCost + len(a.owner)
 	}
-	c.members = append(c.members, member)
+	*members = append(*members, member)
 	l.bytes += memberCost + len(member)
 }
 
@@ -116,15 +116,13 @@ func (l *loader) flush(ctx context.Context) error {
 	if err := f.layout.Recheck(ctx); err != nil {
 		return err
 	}
-	w := writer{client: f.client, script: addScript}
-	for a, c := range l.changes {
-		c.ttl = f.ttl(a.at)
-		c.depth = depthFor(len(c.members))
-		if err := w.put(ctx, *c); err != nil {
+	r := run{client: f.client, verb: add}
+	for a, members := range l.changes {
+		if err := r.change(ctx, f.tree(a.owner, a.direction, a.at), f.ttl(a.at), *members); err != nil {
 			return err
 		}
 	}
-	if err := w.finish(ctx); err != nil {
+	if err := r.finish(ctx); err != nil {
 		return err
 	}
 	l.report.Stored += l.records

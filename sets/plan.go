@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 
+	"github.com/tallybit/tallybit/period"
 	"github.com/tallybit/tallybit/redisx"
 )
 
@@ -15,10 +16,10 @@ type plan struct {
 	leaves   []*leaf
 	terms    int
 
-	sizeOnly bool // start need not read members
-	started  bool
+	sizeOnly bool     // start need not read members
 	known    bool     // start found the whole result
-	result   []string // if known
+	direct   []string // the result, if known
+	spared   *leaf    // if set, walk leaves out the members that only it holds
 }
 
 // term is a stored set, or an operator on terms.
@@ -30,12 +31,11 @@ type term struct {
 
 // leaf is a stored set while it is read.
 type leaf struct {
-	family *Family
-	tree   tree
-	depth  int
-	size   int64
+	tree
+	shape // zero until it is known
 
 	drives bool     // its members are candidates for the result
+	next   int      // the first place that has not been fetched
 	window []string // its members among the places being read
 	later  []placed // members read ahead of their place, in order
 	hits   []int    // the candidates that it holds
@@ -48,64 +48,72 @@ func compile(ctx context.Context, e Expr) (*plan, error) {
 	return p, err
 }
 
-func (p *plan) term(ctx context.Context, e Expr) (*term, error) {
-	if p.terms++; p.terms > MaxTerms {
-		return nil, redisx.Errorf(redisx.ErrInvalid, "the query has more than %d sets and operators; shorten its spans or ask in parts", MaxTerms)
-	}
+func (p *plan) term(ctx context.Context, e Expr) (t *term, err error) {
 	if e == nil {
 		return nil, errZero
 	}
-	q := e.query()
-	if q.operator == stored {
-		return p.leaf(ctx, q.source)
-	}
-	args, err := q.operands()
-	if err != nil {
+	if err := p.spend(1); err != nil {
 		return nil, err
 	}
-	t := &term{operator: q.operator, args: make([]*term, len(args))}
-	for i, arg := range args {
-		if t.args[i], err = p.term(ctx, arg); err != nil {
+	q := e.query()
+	args := make([]*term, len(q.args))
+	switch {
+	case q.operator == stored || q.span != nil:
+		args, err = p.stored(ctx, q.source, q.span)
+	case q.operator == and && len(args) == 0:
+		err = redisx.Errorf(redisx.ErrInvalid, "And needs at least one set")
+	}
+	for i := 0; i < len(q.args) && err == nil; i++ {
+		args[i], err = p.term(ctx, q.args[i])
+	}
+	switch {
+	case err != nil:
+		return nil, err
+	case len(args) == 1:
+		return args[0], nil
+	}
+	return &term{operator: q.operator, args: args}, nil
+}
+
+func (p *plan) spend(terms int) error {
+	if p.terms += terms; p.terms > MaxTerms {
+		return redisx.Errorf(redisx.ErrInvalid, "the query has more than %d sets and operators; shorten its spans or ask in parts", MaxTerms)
+	}
+	return nil
+}
+
+// stored returns the term of s or, with a span, one for each of its periods.
+func (p *plan) stored(ctx context.Context, s source, span *period.Span) (terms []*term, err error) {
+	f, periods := s.family, make([]period.Span, 1)
+	if span != nil && f != nil {
+		if periods, err = f.periods(*span); err != nil {
 			return nil, err
 		}
+		if err := p.spend(len(periods)); err != nil {
+			return nil, err
+		}
+		s.day, s.dated = span.First, true // If that period is kept, so are the later ones.
 	}
-	if len(t.args) == 1 {
-		return t.args[0], nil
-	}
-	return t, nil
-}
-
-func (q Query) operands() ([]Expr, error) {
-	switch {
-	case q.span == nil && q.operator == and && len(q.args) == 0:
-		return nil, redisx.Errorf(redisx.ErrInvalid, "And needs at least one set")
-	case q.span == nil:
-		return q.args, nil
-	case q.source.family == nil:
-		return nil, errZero
-	}
-	periods, err := q.source.family.periods(*q.span)
-	args := make([]Expr, len(periods))
-	for i, p := range periods {
-		args[i] = Query{source: q.source}.on(max(p.First, redisx.MinDay))
-	}
-	return args, err
-}
-
-func (p *plan) leaf(ctx context.Context, s source) (*term, error) {
 	at, err := s.ready(ctx)
 	if err != nil {
 		return nil, err
 	}
-	if f := s.family; !slices.Contains(p.families, f) {
+	if !slices.Contains(p.families, f) {
 		if p.client != nil && p.client != f.client {
 			return nil, redisx.Errorf(redisx.ErrInvalid, "families %q and %q were opened on different clients; open both on one", p.families[0].name, f.name)
 		}
 		p.client, p.families = f.client, append(p.families, f)
 	}
-	l := &leaf{family: s.family, tree: s.family.tree(s.owner, s.direction, at), depth: maxDepth}
-	p.leaves = append(p.leaves, l)
-	return &term{leaf: l}, nil
+	slot, leaves := f.space.Entry(s.owner), make([]leaf, len(periods))
+	terms, p.leaves = make([]*term, len(periods)), slices.Grow(p.leaves, len(periods))
+	for i := range leaves {
+		if i > 0 {
+			at = stamp(periods[i].Last)
+		}
+		leaves[i].tree = f.treeIn(slot, s.direction, at)
+		terms[i], p.leaves = &term{leaf: &leaves[i]}, append(p.leaves, &leaves[i])
+	}
+	return terms, nil
 }
 
 // bound returns the fewest stored sets that are sure to hold all of t's members, and their total size.

@@ -73,10 +73,25 @@ func (q Query) name() string {
 	return q.source.owner
 }
 
-// Has reports whether member is in the set. It is one round trip at any size.
+// Has reports whether member is in the set.
 func (q Query) Has(ctx context.Context, member string) (bool, error) {
-	found, err := q.HasEach(ctx, []string{member})
-	return err == nil && found[0], err
+	if q.operator != stored {
+		found, err := q.HasEach(ctx, []string{member})
+		return err == nil && found[0], err
+	}
+	found, err := q.source.has(ctx, member)
+	return found, failed("look in", q.name(), err)
+}
+
+func (s source) has(ctx context.Context, member string) (bool, error) {
+	if err := checkID("member", member); err != nil {
+		return false, err
+	}
+	at, err := s.ready(ctx)
+	if err != nil {
+		return false, err
+	}
+	return s.family.tree(s.owner, s.direction, at).one(ctx, look, 0, member)
 }
 
 // HasEach is Has for many members.
@@ -98,16 +113,10 @@ func (q Query) hasEach(ctx context.Context, members []string) ([]bool, error) {
 	if err != nil {
 		return nil, err
 	}
-	if len(members) > fewMembers {
-		p.sizeOnly = true // Learning the depths saves many commands.
-		if err := start(ctx, p); err != nil {
-			return nil, err
-		}
-	}
 	found := make([]bool, len(members))
 	for from := 0; from < len(members); from += windowSize {
 		to := min(from+windowSize, len(members))
-		if err := probe(ctx, p.client, p.leaves, members[from:to]); err != nil {
+		if err := probe(ctx, p.client, p.leaves, byPlace(members[from:to])); err != nil {
 			return nil, err
 		}
 		p.root.mark(found[from:to])

@@ -21,7 +21,7 @@ func (s source) locate() (at stamp, err error) {
 	f := s.family
 	switch {
 	case f == nil:
-		return "", errZero
+		return undated, errZero
 	case s.direction == forward:
 		err = checkID("set's name", s.owner)
 	case f.reverse:
@@ -36,14 +36,14 @@ func (s source) locate() (at stamp, err error) {
 		s.day = f.Today()
 	}
 	last, err := f.ends(s.day)
-	return stampOf(last), err
+	return stamp(last), err
 }
 
 // ready is locate under the layout as it is now.
 func (s source) ready(ctx context.Context) (at stamp, err error) {
 	if s.family != nil {
 		if err := s.family.layout.Recheck(ctx); err != nil {
-			return "", err
+			return undated, err
 		}
 	}
 	return s.locate()
@@ -72,15 +72,15 @@ func (s Set) Every(span period.Span) Query { return s.over(and, span) }
 // Add puts members into the set: one, or millions. It is idempotent, so after an
 // error it can be called again.
 func (s Set) Add(ctx context.Context, members ...string) error {
-	return failed("add to", s.source.owner, s.change(ctx, addScript, members))
+	return failed("add to", s.source.owner, s.change(ctx, add, members))
 }
 
 // Remove takes members out of the set. It is idempotent, as Add is.
 func (s Set) Remove(ctx context.Context, members ...string) error {
-	return failed("remove from", s.source.owner, s.change(ctx, removeScript, members))
+	return failed("remove from", s.source.owner, s.change(ctx, remove, members))
 }
 
-func (s Set) change(ctx context.Context, script *redisx.Script, members []string) error {
+func (s Set) change(ctx context.Context, v verb, members []string) error {
 	for _, member := range members {
 		if err := checkID("member", member); err != nil {
 			return err
@@ -90,20 +90,20 @@ func (s Set) change(ctx context.Context, script *redisx.Script, members []string
 	if err != nil {
 		return err
 	}
-	f, name := s.source.family, s.source.owner
-	w := writer{client: f.client, script: script}
-	depth := maxDepth // Naming the whole path saves a large set a second round trip.
-	if len(members) > fewMembers {
-		depth = depthFor(len(members))
-	}
-	ttl := f.ttl(at)
-	if err := w.put(ctx, change{f.tree(name, forward, at), ttl, depth, members}); err != nil {
+	f := s.source.family
+	t, ttl := f.tree(s.source.owner, forward, at), f.ttl(at)
+	if len(members) == 1 && !f.reverse {
+		_, err := t.one(ctx, v, ttl, members[0])
 		return err
 	}
-	if err := w.mirror(ctx, s.source, at, ttl, members); err != nil {
+	r := run{client: f.client, verb: v}
+	if err := r.change(ctx, t, ttl, members); err != nil {
 		return err
 	}
-	return w.finish(ctx)
+	if err := r.mirror(ctx, s.source, at, ttl, members); err != nil {
+		return err
+	}
+	return r.finish(ctx)
 }
 
 // Drop deletes the set, and its name from the reverse index. Stop the set's
@@ -116,52 +116,48 @@ func (s Set) drop(ctx context.Context) error {
 		return err
 	}
 	f := s.source.family
-	l := &leaf{family: f, tree: f.tree(s.source.owner, forward, at)}
+	l := &leaf{tree: f.tree(s.source.owner, forward, at)}
 	p := &plan{client: f.client, families: []*Family{f}, leaves: []*leaf{l}, root: &term{leaf: l}, sizeOnly: !f.reverse}
 	if err := start(ctx, p); err != nil {
 		return err
 	}
 	if f.reverse {
-		w := writer{client: f.client, script: removeScript}
+		r := run{client: f.client, verb: remove}
 		for members, err := range p.walk(ctx) {
 			if err == nil {
-				err = w.mirror(ctx, s.source, at, 0, members)
+				err = r.mirror(ctx, s.source, at, 0, members)
 			}
 			if err != nil {
 				return err
 			}
 		}
-		if err := w.finish(ctx); err != nil {
+		if err := r.finish(ctx); err != nil {
 			return err
 		}
 	}
-	return l.unlink(ctx, f.client)
+	return l.unlink(ctx)
 }
 
-// unlink deletes the nodes and then the head, which says how many nodes there can be.
-func (l *leaf) unlink(ctx context.Context, c *redisx.Client) error {
-	const run = 256 // One UNLINK frees small nodes on the main thread.
-	for level := range l.depth + 1 {
-		for from := 0; from < places; from += run * width(level) {
-			args := []any{"unlink"}
-			for place := from; place < min(from+run*width(level), places); place += width(level) {
-				args = append(args, l.tree.node(level, place))
+// unlink deletes the parts and then the root, which says what parts there are.
+func (l *leaf) unlink(ctx context.Context) error {
+	const most = 512 // UNLINK frees packed parts on the main thread.
+	for p := part(l.parts); p > 1 && p.in(l.parts); {
+		var b redisx.Batch
+		for b.Len() < 4 && p.in(l.parts) {
+			args := append(make([]any, 0, 1+most), "unlink")
+			for ; len(args) <= most && p.in(l.parts); p++ {
+				args = append(args, l.key(p))
 			}
-			if err := send(ctx, c, args...); err != nil {
-				return err
-			}
+			b.Write(args...)
+		}
+		if err := l.family.client.Bulk(ctx, &b); err != nil {
+			return redisx.HalfDone(true, err)
 		}
 	}
-	if l.depth == 0 {
-		return nil
-	}
-	return send(ctx, c, "unlink", l.tree.head())
-}
-
-func send(ctx context.Context, c *redisx.Client, args ...any) error {
+	l.remember(1)
 	var b redisx.Batch
-	b.Write(args...)
-	return c.Do(ctx, &b)
+	b.Write("unlink", l.root)
+	return redisx.HalfDone(l.parts > 1, l.family.client.Do(ctx, &b))
 }
 
 // Holders is the names of the sets that hold one member. It is dated as a Set is.

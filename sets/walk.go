@@ -4,6 +4,7 @@ import (
 	"context"
 	"iter"
 	"slices"
+	"sync"
 
 	"github.com/redis/go-redis/v9"
 
@@ -13,11 +14,18 @@ import (
 const (
 	// windowSize is about how many members are read and combined at once.
 	windowSize = 16 << 10
-	// nodeCost and probeCost are what an SMEMBERS and the look-up of one member
-	// cost, counted in members read.
-	nodeCost  = 8
-	probeCost = 16
+	// partCost and probeCost are what a command on a part and the look-up of
+	// one member cost, counted in members read.
+	partCost  = 8
+	probeCost = 3
 )
+
+func (s shape) readCost() int64 { return s.size + partCost*int64(s.parts) }
+
+// worthProbing reports whether to ask a set about so many candidates rather than read it.
+func (s shape) worthProbing(candidates int64) bool {
+	return s.parts > 1 && probeCost*candidates+partCost*min(candidates, int64(s.parts)) < s.readCost()
+}
 
 // walk yields the result of a started plan, a window of places at a time.
 //
@@ -26,31 +34,67 @@ const (
 func (p *plan) walk(ctx context.Context) iter.Seq2[[]string, error] {
 	return func(yield func([]string, error) bool) {
 		if p.known {
-			yield(p.result, nil)
+			yield(p.direct, nil)
 			return
 		}
-		drivers, candidates := p.root.bound()
+		drivers, candidates := p.drivers()
 		read, probed, step := p.divide(drivers, candidates)
-		deep := len(probed) > 0 || slices.ContainsFunc(read, func(l *leaf) bool { return l.depth > 0 })
-		index := make(map[string]int, min(candidates, windowSize))
-		next := fetch(ctx, p.client, read, 0, step)
-		for to := step; to <= places; to += step {
-			err := next()
+		// While one window is probed and yielded, the next is indexed and the one after it is read.
+		index, pieces := make(map[string]int, min(candidates, windowSize)), fetch(ctx, p.client, read, step)
+		prepare := func(to int) func() (window, error) {
+			return ahead(step < places, func() (window, error) {
+				got, err := pieces()
+				if err != nil {
+					return window{}, err
+				}
+				pieces = fetch(ctx, p.client, read, min(to+step, places))
+				deal(got, read, to)
+				return gather(read, index, len(probed) > 0), nil
+			})
+		}
+		for to, next := step, prepare(step); to <= places; to += step {
+			w, err := next()
 			if err == nil && to < places {
-				next = fetch(ctx, p.client, read, to, to+step)
+				next = prepare(to + step)
 			}
-			var members []string
 			if err == nil {
-				members, err = p.combine(ctx, read, probed, index)
+				err = probe(ctx, p.client, probed, w.sorted)
 			}
-			if err == nil && deep && to == places {
-				err = p.stillThere(ctx)
+			if err == nil && to == places {
+				err = stillThere(ctx, p.families, read, probed)
 			}
-			if !yield(members, err) || err != nil {
+			if err != nil {
+				yield(nil, err)
+				return
+			}
+			if !yield(p.result(w, read), nil) {
 				return
 			}
 		}
 	}
+}
+
+// ahead returns a function that gives the result of work, which starts now if early is set.
+func ahead[T any](early bool, work func() (T, error)) func() (T, error) {
+	if !early {
+		return work
+	}
+	once := sync.OnceValues(work)
+	go once() //nolint:errcheck // The caller gets it.
+	return once
+}
+
+// drivers returns the leaves whose members are the candidates, and their total size.
+func (p *plan) drivers() (leaves []*leaf, size int64) {
+	if p.spared == nil {
+		return p.root.bound()
+	}
+	for _, l := range p.leaves {
+		if l != p.spared {
+			leaves, size = append(leaves, l), size+l.size
+		}
+	}
+	return leaves, size
 }
 
 // divide chooses which leaves to read and which to probe, and how many places make a window.
@@ -63,11 +107,10 @@ func (p *plan) divide(drivers []*leaf, candidates int64) (read, probed []*leaf, 
 	}
 	var total int64
 	for _, l := range p.leaves {
-		cost := l.size + nodeCost*int64(places/width(l.depth))
-		if !l.drives && l.depth > 0 && cost > probeCost*candidates {
+		if !l.drives && l.worthProbing(candidates) {
 			probed = append(probed, l)
 		} else {
-			read, total = append(read, l), total+cost
+			read, total = append(read, l), total+l.readCost()
 		}
 	}
 	for step = places; step > 1 && total > windowSize; total /= 2 {
@@ -81,148 +124,150 @@ func (p *plan) divide(drivers []*leaf, candidates int64) (read, probed []*leaf, 
 	return read, probed, step
 }
 
-// combine returns the result among the leaves' windows, and empties them. index is scratch space.
-func (p *plan) combine(ctx context.Context, read, probed []*leaf, index map[string]int) ([]string, error) {
+// window is the candidates among some places.
+type window struct {
+	candidates []string
+	sorted     []placed // the same, if they are to be looked up
+	hits       [][]int  // for each leaf that is read, those that it holds
+}
+
+// gather makes a window of the leaves' own, and empties those. index is scratch space.
+func gather(read []*leaf, index map[string]int, sort bool) window {
 	clear(index)
-	var candidates []string
+	w := window{hits: make([][]int, len(read))}
 	for _, drives := range []bool{true, false} {
-		for _, l := range read {
+		for at, l := range read {
 			if l.drives != drives {
 				continue
 			}
-			l.hits = l.hits[:0]
+			w.hits[at] = make([]int, 0, len(l.window))
+			if drives {
+				w.candidates = slices.Grow(w.candidates, len(l.window))
+			}
 			for _, member := range l.window {
 				i, known := index[member]
 				if !known && drives {
-					i, known, candidates = len(candidates), true, append(candidates, member)
-					index[member] = i
+					i, known, w.candidates = len(w.candidates), true, append(w.candidates, member)
+					if len(read) > 1 {
+						index[member] = i
+					}
 				}
 				if known {
-					l.hits = append(l.hits, i)
+					w.hits[at] = append(w.hits[at], i)
 				}
 			}
 			l.window = l.window[:0]
 		}
 	}
-	if err := probe(ctx, p.client, probed, candidates); err != nil {
-		return nil, err
+	if sort {
+		w.sorted = byPlace(w.candidates)
 	}
-	in := make([]bool, len(candidates))
+	return w
+}
+
+// result returns the candidates that are in the result, once the probed leaves have their hits.
+func (p *plan) result(w window, read []*leaf) []string {
+	for i, l := range read {
+		l.hits = w.hits[i]
+	}
+	in, result := make([]bool, len(w.candidates)), w.candidates[:0]
 	p.root.mark(in)
-	result := candidates[:0]
-	for i, member := range candidates {
+	for i, member := range w.candidates {
 		if in[i] {
 			result = append(result, member)
 		}
 	}
-	return result, nil
+	return result
 }
 
-// fetch starts to read the places from up to to, so that the server works while
-// the client does. The function that it returns waits, and fills the leaves' windows.
-func fetch(ctx context.Context, c *redisx.Client, leaves []*leaf, from, to int) func() error {
-	type node struct {
-		leaf    *leaf
-		members *redis.StringSliceCmd
-		wide    bool // it reaches into later windows
-	}
-	var (
-		b     redisx.Batch
-		nodes []node
-	)
+// piece is a part of a leaf while it is read.
+type piece struct {
+	leaf    *leaf
+	part    part
+	members *redis.StringSliceCmd
+}
+
+// fetch starts to read the leaves' next parts, up to the place to.
+func fetch(ctx context.Context, c *redisx.Client, leaves []*leaf, to int) func() ([]piece, error) {
+	var pieces []piece
 	for _, l := range leaves {
-		for level := 1; level <= l.depth; level++ {
-			for place := from; place < to && place%width(level) == 0; place += width(level) {
-				nodes = append(nodes, node{l, readStrings(&b, "smembers", l.tree.node(level, place)), width(level) > to-from})
-			}
+		for l.parts > 1 && l.next < to {
+			p := partOf(l.next, l.parts)
+			pieces, l.next = append(pieces, piece{leaf: l, part: p}), p.end()
 		}
 	}
-	done := make(chan error, 1)
-	if len(nodes) == 0 {
-		done <- ctx.Err()
-	} else {
-		go func() { done <- c.Bulk(ctx, &b) }()
-	}
-	return func() error {
-		if err := <-done; err != nil {
-			return err
-		}
-		for _, n := range nodes {
-			if l := n.leaf; n.wide {
-				l.later = append(l.later, byPlace(n.members.Val())...)
-				slices.SortFunc(l.later, func(a, b placed) int { return a.place - b.place })
-			} else {
-				l.window = append(l.window, n.members.Val()...)
-			}
-		}
-		for _, l := range leaves {
-			for ; len(l.later) > 0 && l.later[0].place < to; l.later = l.later[1:] {
-				l.window = append(l.window, l.later[0].member)
-			}
-		}
-		return nil
-	}
+	return ahead(len(pieces) > 0, func() ([]piece, error) { return readPieces(ctx, c, pieces) })
 }
 
-// probe sets each leaf's hits to the candidates that it holds.
-func probe(ctx context.Context, c *redisx.Client, leaves []*leaf, candidates []string) error {
-	if len(leaves) == 0 {
-		return nil
-	}
-	type question struct {
-		leaf  *leaf
-		about []placed
-		found *redis.BoolSliceCmd
-	}
-	var (
-		b      redisx.Batch
-		asked  []question
-		sorted = byPlace(candidates)
-	)
-	flush := func() error {
-		if err := exchange(ctx, c, &b); err != nil {
-			return err
+// deal fills the leaves' windows with their members before the place to, and keeps the rest for later.
+func deal(pieces []piece, leaves []*leaf, to int) {
+	for _, p := range pieces {
+		if l := p.leaf; p.part.end() > to {
+			l.later = append(l.later, byPlace(p.members.Val())...)
+			slices.SortFunc(l.later, func(a, b placed) int { return a.place - b.place })
+		} else {
+			l.window = append(l.window, p.members.Val()...)
 		}
-		for _, q := range asked {
-			for i, found := range q.found.Val() {
-				if found {
-					q.leaf.hits = append(q.leaf.hits, q.about[i].index)
-				}
-			}
-		}
-		b, asked = redisx.Batch{}, asked[:0]
-		return nil
 	}
 	for _, l := range leaves {
-		l.hits = l.hits[:0]
-		for level := range l.depth + 1 {
-			for rest := sorted; len(rest) > 0; {
-				n, key := sameNode(rest, level), l.tree.node(level, rest[0].place)
-				args := append(make([]any, 0, 2+n), "smismember", key)
-				for _, p := range rest[:n] {
-					args = append(args, p.member)
-				}
-				cmd := redis.NewBoolSliceCmd(ctx, args...)
-				b.Add(redisx.Read, key, cmd)
-				asked, rest = append(asked, question{l, rest[:n], cmd}), rest[n:]
-			}
-		}
-		if b.Len() >= (maxDepth+1)*MaxTerms {
-			if err := flush(); err != nil {
-				return err
-			}
+		for ; len(l.later) > 0 && l.later[0].place < to; l.later = l.later[1:] {
+			l.window = append(l.window, l.later[0].member)
 		}
 	}
-	return flush()
 }
 
-// stillThere fails a long walk during which a set expired or the server was flushed.
-func (p *plan) stillThere(ctx context.Context) error {
-	if err := checkLayouts(ctx, p.families); err != nil {
-		return err
+// readPieces reads parts. One that has no members may have been split since the
+// walk began, which its set's shape then shows, and its halves are read instead.
+func readPieces(ctx context.Context, c *redisx.Client, pieces []piece) ([]piece, error) {
+	if len(pieces) == 0 {
+		return nil, ctx.Err()
 	}
-	for _, l := range p.leaves {
-		if last, dated := lastDayOf(string(l.tree)); dated {
+	var reads, checks redisx.Batch
+	for i, p := range pieces {
+		pieces[i].members = redis.NewStringSliceCmd(ctx, "smembers", p.leaf.key(p.part))
+		reads.Add(redisx.Read, p.leaf.root, pieces[i].members)
+	}
+	if err := c.Bulk(ctx, &reads); err != nil {
+		return nil, err
+	}
+	shapes := map[*leaf]*redis.Cmd{}
+	for _, p := range pieces {
+		if len(p.members.Val()) == 0 && shapes[p.leaf] == nil {
+			shapes[p.leaf] = p.leaf.askShape(&checks)
+		}
+	}
+	if err := c.Bulk(ctx, &checks); err != nil {
+		return nil, err
+	}
+	var halves []piece
+	for _, p := range pieces {
+		if len(p.members.Val()) > 0 {
+			continue
+		}
+		if now, _, err := p.leaf.takeShape(shapes[p.leaf]); err != nil {
+			return nil, err
+		} else if int(p.part) < now.parts {
+			halves = append(halves, piece{leaf: p.leaf, part: 2 * p.part}, piece{leaf: p.leaf, part: 2*p.part + 1})
+		}
+	}
+	halves, err := readPieces(ctx, c, halves)
+	return append(pieces, halves...), err
+}
+
+// stillThere fails a walk of large sets during which one expired or the server was flushed.
+func stillThere(ctx context.Context, families []*Family, read, probed []*leaf) error {
+	long := slices.ContainsFunc(read, func(l *leaf) bool { return l.parts > 1 })
+	if !long && len(probed) == 0 {
+		return nil
+	}
+	// A probe that found its set still large has shown that there was no flush.
+	if long || slices.ContainsFunc(probed, func(l *leaf) bool { return l.guess() == 1 }) {
+		if err := checkLayouts(ctx, families); err != nil {
+			return err
+		}
+	}
+	for _, l := range slices.Concat(read, probed) {
+		if last, dated := lastDayOf(l.root); dated {
 			if err := l.family.keep.Check(last); err != nil {
 				return err
 			}

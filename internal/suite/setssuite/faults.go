@@ -97,7 +97,7 @@ func lostReplies(t *testing.T, e *suite.Env) {
 		{func() error { return s.Remove(ctx, ids(550, 600)...) }, ids(0, 550)},
 		{func() error { _, err := f.Load(ctx, suite.Seq([]sets.Record{{Set: "s", Member: "550"}})); return err }, ids(0, 551)},
 	} {
-		spy.LoseReply("eval")
+		spy.LoseReply("eval", "srem")
 		suite.OK(t, step.write())
 		holds(t, s.Query, step.want...)
 	}
@@ -148,10 +148,10 @@ func flushIsNoticed(t *testing.T, e *suite.Env) {
 // evictedKeys shows what the docs promise: members are lost, none is invented, and Drop starts afresh.
 func evictedKeys(t *testing.T, e *suite.Env) {
 	ctx, s := t.Context(), open(t, e.Client, sets.Config{}).Set("s")
-	for _, part := range []string{"", ":1.31", ":n"} {
+	for _, part := range []string{":9", ""} {
 		suite.OK(t, s.Add(ctx, ids(0, 2000)...))
 		suite.Equal(t, e.Admin.Unlink(ctx, e.Prefix+":{sets:f:=s}:m:all"+part).Val(), 1)
-		if left := suite.Collect(t, s.Members(ctx)); len(left) == 0 || len(left) >= 2000 {
+		if left := suite.Collect(t, s.Members(ctx)); len(left) >= 2000 || (len(left) == 0) != (part == "") {
 			t.Fatalf("%d members are left without %q", len(left), part)
 		}
 		suite.OK(t, s.Add(ctx, ids(0, 2000)...))
@@ -162,11 +162,30 @@ func evictedKeys(t *testing.T, e *suite.Env) {
 }
 
 func fullSet(t *testing.T, e *suite.Env) {
-	ctx, s, key := t.Context(), open(t, e.Client, sets.Config{}).Set("s"), e.Prefix+":{sets:f:=s}:m:all"
-	suite.OK(t, e.Admin.HSet(ctx, key+":n", "depth", 3, "count", 8192).Err())
-	suite.OK(t, e.Admin.SAdd(ctx, key+":3.26919", ids(0, 8192)).Err())
-	suite.Is(t, s.Add(ctx, "a"), redisx.ErrInvalid, "is full")
-	suite.OK(t, s.Add(ctx, "b"))
+	ctx, s, all := t.Context(), open(t, e.Client, sets.Config{}).Set("s"), crowded(8194)
+	suite.OK(t, s.Add(ctx, all[:8192]...))
+	suite.Is(t, s.Add(ctx, all[8192]), redisx.ErrInvalid, "is full")
+	suite.Is(t, s.Add(ctx, all[8192:]...), redisx.ErrInvalid, "is full")
+	suite.OK(t, s.Add(ctx, "a"))
+	holds(t, s.Query, append(all[:8192], "a")...)
+}
+
+// halfWrittenPairSaysSo fails one direction of a write, and mends it by repeating the call.
+func halfWrittenPairSaysSo(t *testing.T, e *suite.Env) {
+	ctx, f := t.Context(), open(t, e.Client, sets.Config{Reverse: true})
+	for _, members := range [][]string{{"x"}, append(ids(0, 1500), "x")} {
+		for _, key := range []string{":{sets:f:=x}:r:all", ":{sets:f:=s}:m:all"} {
+			suite.OK(t, e.Admin.Set(ctx, e.Prefix+key, "text", 0).Err())
+			suite.Is(t, f.Set("s").Add(ctx, members...), redisx.ErrUnknownOutcome, key)
+			suite.Is(t, f.Set("s").Remove(ctx, members...), redisx.ErrUnknownOutcome, key)
+			suite.OK(t, e.Admin.Unlink(ctx, e.Prefix+key).Err())
+			suite.OK(t, f.Set("s").Add(ctx, members...))
+			holds(t, f.Set("s").Query, members...)
+			holds(t, f.SetsOf("x").Query, "s")
+			suite.OK(t, f.Set("s").Remove(ctx, members...))
+			suite.Equal(t, dataKeys(t, e), nil)
+		}
+	}
 }
 
 func concurrentOpen(t *testing.T, e *suite.Env) {
@@ -199,8 +218,8 @@ func wrongType(t *testing.T, e *suite.Env) {
 	_, err := f.Set("s").Has(ctx, "a")
 	suite.Fails(t, err, key, "WRONGTYPE")
 
-	key = e.Prefix + ":{sets:f:=t}:m:all:n"
-	suite.OK(t, e.Admin.HSet(ctx, key, "depth", 9, "count", "many").Err())
+	key = e.Prefix + ":{sets:f:=t}:m:all"
+	suite.OK(t, e.Admin.HSet(ctx, key, "parts", 9, "added", "many").Err())
 	suite.Is(t, firstError(t, f.Set("t").Query), redisx.ErrLayout, key)
 }
 
@@ -240,30 +259,31 @@ func pinnedKeys(t *testing.T, e *suite.Env) {
 	s, key := f.Set("s").On(today), ":{sets:f:=s}:m:2025-01-31"
 	suite.OK(t, s.Add(ctx, "x"))
 	suite.Equal(t, dataKeys(t, e), []string{key, ":{sets:f:=x}:r:2025-01-31"})
-	// The XXH64 of "a" is 0xd24ec4f1a98c6e5b, which starts 11010 01001 00111.
-	for depth, node := range []string{":1.26", ":2.841", ":3.26919"} {
-		suite.OK(t, e.Admin.HSet(ctx, e.Prefix+key+":n", "depth", depth+1).Err())
-		suite.OK(t, s.Add(ctx, "a"))
-		suite.Equal(t, e.Admin.SMembers(ctx, e.Prefix+key+node).Val(), []string{"a"})
-		suite.Equal(t, e.Admin.HGet(ctx, e.Prefix+key+":n", "count").Val(), "1")
-		suite.OK(t, s.Remove(ctx, "a"))
-	}
+	suite.OK(t, s.Remove(ctx, "x"))
+
+	suite.OK(t, e.Admin.HSet(ctx, e.Prefix+key, "parts", 100, "added", 7, "removed", 2).Err())
+	suite.OK(t, s.Add(ctx, "a", "b"))
+	// The SHA-1 of "a" starts with 1000011, and that of "b" with 111010.
+	suite.Equal(t, e.Admin.SMembers(ctx, e.Prefix+key+":195").Val(), []string{"a"})
+	suite.Equal(t, e.Admin.SMembers(ctx, e.Prefix+key+":122").Val(), []string{"b"})
+	suite.OK(t, s.Remove(ctx, "a"))
+	suite.Equal(t, e.Admin.HGetAll(ctx, e.Prefix+key).Val(), map[string]string{"parts": "100", "added": "9", "removed": "3"})
 }
 
 func golden(t *testing.T, e *suite.Env) {
 	e.SetNow(noon)
-	ctx, all := t.Context(), crowded(1600)
+	ctx, all := t.Context(), ids(0, 1100)
 	e.Golden(t, "sets", func() {
 		for part := range slices.Chunk(all, 100) {
-			suite.OK(t, open(t, e.Client, sets.Config{}).Set("deep").Add(ctx, part...))
+			suite.OK(t, open(t, e.Client, sets.Config{}).Set("large").Add(ctx, part...))
 		}
 		orders := suite.Must(sets.Open(ctx, e.Client, "orders", sets.Config{By: sets.ByWeek, Reverse: true, KeepDays: 30}))(t)
 		suite.OK(t, orders.Set("ritz").Add(ctx, "ann", "bob"))
 		suite.OK(t, orders.Set("savoy").On(today-7).Add(ctx, "ann"))
 	}, func() {
-		deep := open(t, e.Client, sets.Config{}).Set("deep")
-		holds(t, deep.Query, all...)
-		suite.Equal(t, suite.Must(deep.HasEach(ctx, all))(t), slices.Repeat([]bool{true}, len(all)))
+		large := open(t, e.Client, sets.Config{}).Set("large")
+		holds(t, large.Query, all...)
+		suite.Equal(t, suite.Must(large.HasEach(ctx, all))(t), slices.Repeat([]bool{true}, len(all)))
 		orders := suite.Must(sets.Open(ctx, e.Client, "orders", sets.Config{}))(t)
 		holds(t, orders.Set("ritz").Query, "ann", "bob")
 		holds(t, orders.SetsOf("ann").Any(period.Span{First: today.Week().First - 7, Last: today}), "ritz", "savoy")

@@ -85,7 +85,7 @@ func hotelsAndUsers(t *testing.T, e *suite.Env) {
 // realPurchases repeats published figures for the first months of the CDNOW data.
 func realPurchases(t *testing.T, e *suite.Env) {
 	if !e.Real {
-		return // miniredis would take seconds, and the model test covers the same depths on it.
+		return // miniredis would take seconds, and the model test covers the same paths on it.
 	}
 	text := suite.Must(os.ReadFile(suite.DataFile(t, "cdnow_master.txt")))(t)
 	ctx, f := t.Context(), open(t, e.Client, sets.Config{By: sets.ByMonth})
@@ -162,7 +162,7 @@ func queriesMatchAModel(t *testing.T, e *suite.Env) {
 	for i, size := range sizes {
 		s, among := f.Set(strconv.Itoa(i)), min(len(universe), 1+10*size)
 		stored[i] = model{}
-		for step, n := range []int{size, size / 4, size, min(size, 5), min(size, 5)} {
+		for step, n := range []int{size, size / 4, size, min(size, 5), min(size, 5), min(size, 1), min(size, 1)} {
 			change, members := s.Add, draw(n, among)
 			if step%2 == 1 {
 				change = s.Remove
@@ -187,46 +187,20 @@ func queriesMatchAModel(t *testing.T, e *suite.Env) {
 		asked := draw(1+r.IntN(30), 400)
 		for i, found := range suite.Must(q.HasEach(ctx, asked))(t) {
 			suite.Equal(t, found, in(asked[i]))
+			suite.Equal(t, suite.Must(q.Has(ctx, asked[i]))(t), found)
 		}
 	}
-}
-
-func everyLevel(t *testing.T, e *suite.Env) {
-	ctx, f, all := t.Context(), open(t, e.Client, sets.Config{}), crowded(2000)
-	s := f.Set("s")
-	for part := range slices.Chunk(all, 50) {
-		suite.OK(t, s.Add(ctx, part...))
-	}
-	suite.Equal(t, e.Admin.HGet(ctx, e.Prefix+":{sets:f:=s}:m:all:n", "depth").Val(), "3")
-	for _, key := range dataKeys(t, e) {
-		if n := e.Admin.SCard(ctx, e.Prefix+key).Val(); n > 512 {
-			t.Fatalf("%s has %d members", key, n)
-		}
-	}
-	suite.OK(t, s.Remove(ctx, all[:100]...)) // Room on level 0 must not let in a member that lies below.
-	suite.OK(t, s.Add(ctx, all[50:]...))
-	suite.OK(t, s.Add(ctx, all[1999], all[700], all[1999]))
-	holds(t, s.Query, all[50:]...)
-	for _, i := range []int{0, 50, 200, 700, 1200, 1999} {
-		suite.Equal(t, suite.Must(s.Has(ctx, all[i]))(t), i >= 50)
-	}
-	suite.OK(t, s.Remove(ctx, all...))
-	suite.Equal(t, dataKeys(t, e), nil)
-
-	suite.OK(t, s.Add(ctx, all...))
-	suite.OK(t, s.Drop(ctx))
-	suite.Equal(t, dataKeys(t, e), nil)
 }
 
 func smallSetAgainstLargeReadsLittle(t *testing.T, e *suite.Env) {
 	ctx, spy := t.Context(), e.Spy(t)
-	f, all := open(t, spy.Client, sets.Config{}), crowded(2000)
+	f, all := open(t, spy.Client, sets.Config{}), ids(0, 20_000)
 	suite.OK(t, f.Set("large").Add(ctx, all...))
 	suite.OK(t, f.Set("small").Add(ctx, all[0], all[1999], "x"))
 	spy.Trips()
 	holds(t, sets.And(f.Set("large"), f.Set("small")), all[0], all[1999])
 	holds(t, sets.Minus(f.Set("small"), f.Set("large")), "x")
-	if sent := slices.Concat(spy.Trips()...); len(sent) > 100 {
+	if sent := slices.Concat(spy.Trips()...); len(sent) > 40 {
 		t.Fatalf("four queries took %d commands", len(sent))
 	}
 }
@@ -239,7 +213,7 @@ func streamBesideWriters(t *testing.T, e *suite.Env) {
 		suite.OK(t, err)
 		if seen[member]++; len(seen) == 1 {
 			suite.OK(t, s.Remove(ctx, ids(0, 200)...))
-			suite.OK(t, s.Add(ctx, append(ids(0, 100), crowded(1500)...)...))
+			suite.OK(t, s.Add(ctx, append(ids(0, 100), ids(20_000, 50_000)...)...)) // Splits every part, some twice.
 		}
 	}
 	suite.Equal(t, slices.Max(slices.Collect(maps.Values(seen))), 1)

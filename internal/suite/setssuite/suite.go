@@ -2,12 +2,11 @@
 package setssuite
 
 import (
+	"crypto/sha1"
 	"slices"
 	"strconv"
 	"testing"
 	"time"
-
-	"github.com/cespare/xxhash/v2"
 
 	"github.com/tallybit/tallybit/internal/suite"
 	"github.com/tallybit/tallybit/period"
@@ -19,7 +18,9 @@ import (
 func Run(t *testing.T, s suite.Server) {
 	t.Helper()
 	s.Run(t,
-		workedExamples, hotelsAndUsers, realPurchases, spansAreWholePeriods, queriesMatchAModel, everyLevel,
+		workedExamples, hotelsAndUsers, realPurchases, spansAreWholePeriods, queriesMatchAModel,
+		growthKeepsKeysSmall, burstKeepsKeysSmall, wrongGuessesChangeNoAnswer, countBesideAWriter, probeBesideSplits,
+		halfWrittenPairSaysSo,
 		smallSetAgainstLargeReadsLittle, streamBesideWriters, loneCallsAreOneRoundTrip, badInput, loadRejectsByPosition,
 		loadPassesMidnight, expiry, changeKeepDays, expiryDuringAWalk, lostReplies, killedLoad, flushIsNoticed, evictedKeys, fullSet,
 		concurrentOpen, keepDaysAloneAdopts, wrongType, hostileNames, dropSparesNeighbours, pinnedKeys, golden,
@@ -56,14 +57,12 @@ func ids(from, to int) []string {
 	return all
 }
 
-// crowded returns n ids that share their nodes down to level 2. About 1,500 of
-// them reach the last level, which takes 450,000 ordinary ones.
+// crowded returns n ids whose SHA-1 starts with six ones, which share a part in a set of up to 14,000.
 func crowded(n int) []string {
 	var all []string
-	for i := int64(0); len(all) < n; i++ {
-		var buf [20]byte
-		if id := strconv.AppendInt(buf[:0], i, 10); xxhash.Sum64(id)>>54 == 707 {
-			all = append(all, string(id))
+	for i := 0; len(all) < n; i++ {
+		if id := strconv.Itoa(i); sha1.Sum([]byte(id))[0]>>2 == 63 {
+			all = append(all, id)
 		}
 	}
 	return all

@@ -1,0 +1,232 @@
+package sets
+
+import (
+	"context"
+	"slices"
+
+	"github.com/tallybit/tallybit/redisx"
+)
+
+// Work is counted in members, and a key counts as keyWork of them.
+const (
+	keyWork      = 4
+	commandWork  = 1000 // about half a millisecond, and what Lua can unpack
+	tripWork     = 16 * commandWork
+	tripCommands = 1024
+	sharedTrip   = 64 // more commands than this get a connection of their own
+)
+
+// exchange sends b, and keeps a heavy batch out of the way of small calls.
+func exchange(ctx context.Context, c *redisx.Client, b *redisx.Batch, heavy bool) error {
+	if heavy {
+		return c.Bulk(ctx, b)
+	}
+	return c.Do(ctx, b)
+}
+
+// placed is a member with its place, and its index in the list that it came from.
+type placed struct {
+	place, index int
+	member       string
+}
+
+// byPlace returns the members in the order of their places.
+func byPlace(members []string) []placed {
+	if len(members) == 1 {
+		return []placed{{placeOf(members[0]), 0, members[0]}}
+	}
+	const indexBits = 64 - placeBits
+	order := make([]uint64, len(members))
+	for i, member := range members {
+		order[i] = uint64(placeOf(member))<<indexBits | uint64(i)
+	}
+	slices.Sort(order)
+	all := make([]placed, len(members))
+	for i, o := range order {
+		index := int(o & (1<<indexBits - 1))
+		all[i] = placed{int(o >> indexBits), index, members[index]}
+	}
+	return all
+}
+
+// verb is what is done with members, as the command that does it.
+type verb string
+
+const (
+	add    verb = "sadd"
+	remove verb = "srem"
+	look   verb = "smismember"
+)
+
+// task is members for one set, in the order of their places.
+type task struct {
+	tree
+	ttl     int64
+	members []placed
+	hits    *[]int // if set, receives the index of each member that was found, or was refused by a full part
+	growTo  int64  // if set, the set must first have parts for this size
+	size    int64  // the set's, as far as is known while it grows
+}
+
+// run carries out tasks in round trips of bounded size. What a wrong guess or a
+// lack of room leaves undone becomes a task again.
+type run struct {
+	client *redisx.Client
+	verb   verb
+	merged bool // no other call in this round trip adds to the same set
+
+	todo  []task
+	then  []func() error // take the replies of the round trip under way
+	wrote bool
+}
+
+// change queues a write, and carries out what is queued once that fills a round trip.
+func (r *run) change(ctx context.Context, t tree, ttl int64, members []string) error {
+	distinct := slices.CompactFunc(byPlace(members), func(a, b placed) bool { return a.place == b.place && a.member == b.member })
+	next := task{tree: t, ttl: ttl, members: distinct}
+	if r.verb == add && len(distinct) > smallRoom {
+		next.growTo = int64(len(distinct)) // Parts are cheapest to split before they fill.
+	}
+	if len(distinct) > 0 {
+		r.todo = append(r.todo, next)
+	}
+	if len(r.todo) < tripCommands {
+		return nil
+	}
+	return r.finish(ctx)
+}
+
+// mirror queues the changes to the reverse index that go with a change of members in set.
+func (r *run) mirror(ctx context.Context, set source, at stamp, ttl int64, members []string) error {
+	if !set.family.reverse {
+		return nil
+	}
+	for _, member := range members {
+		if err := r.change(ctx, set.family.tree(member, backward, at), ttl, []string{set.owner}); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// finish carries out all that is queued.
+func (r *run) finish(ctx context.Context) error {
+	for len(r.todo) > 0 {
+		var b redisx.Batch
+		work := r.fill(&b)
+		err := exchange(ctx, r.client, &b, work > 2*commandWork || b.Len() > sharedTrip)
+		if err == nil {
+			err = r.settle()
+		}
+		if err != nil {
+			return redisx.HalfDone(r.wrote, err)
+		}
+	}
+	return nil
+}
+
+// fill moves a round trip's worth of tasks into b, and returns their work.
+func (r *run) fill(b *redisx.Batch) (work int) {
+	for len(r.todo) > 0 && work < tripWork {
+		t := r.todo[len(r.todo)-1]
+		r.todo = r.todo[:len(r.todo)-1]
+		switch parts := t.guess(); {
+		case t.growTo > 0:
+			work += r.grow(b, t, parts)
+		case parts == 1:
+			work += r.small(b, t)
+		default:
+			work += r.large(b, t, parts)
+		}
+	}
+	return work
+}
+
+// settle takes the replies to what fill added.
+func (r *run) settle() (err error) {
+	for _, then := range r.then {
+		if failure := then(); err == nil {
+			err = failure
+		}
+	}
+	r.then = r.then[:0]
+	return err
+}
+
+// queue makes a task of some of t's members, if there are any.
+func (r *run) queue(t task, members []placed) {
+	if t.members = members; len(members) > 0 {
+		r.todo = append(r.todo, t)
+	}
+}
+
+// errand is what concurrent calls for one member each must share to be merged.
+type errand struct {
+	tree
+	verb verb
+}
+
+type request struct {
+	member string
+	ttl    int64
+}
+
+type outcome struct {
+	hit  bool
+	rest []task // what the caller has yet to do alone
+}
+
+var (
+	looks  = redisx.Merger[errand, request, outcome]{Plan: planErrand}
+	writes = redisx.Merger[errand, request, outcome]{Plan: planErrand, Writes: true}
+)
+
+func planErrand(b *redisx.Batch, e errand, calls []*redisx.Call[request, outcome]) func() error {
+	members := make([]string, 0, 8)
+	for _, call := range calls {
+		members = append(members, call.In.member)
+	}
+	var hits []int
+	r := run{verb: e.verb, merged: true, todo: []task{{tree: e.tree, ttl: calls[0].In.ttl, members: byPlace(members), hits: &hits}}}
+	r.fill(b)
+	return func() error {
+		err := r.settle()
+		for _, i := range hits {
+			calls[i].Out.hit = true
+		}
+		for _, t := range r.todo {
+			if t.hits = nil; len(t.members) == 0 {
+				calls[0].Out.rest = append(calls[0].Out.rest, t)
+			}
+			for _, m := range t.members {
+				own, out := t, &calls[m.index].Out
+				own.members = []placed{m}
+				out.rest = append(out.rest, own)
+			}
+		}
+		return err
+	}
+}
+
+// one does v with one member, in one command with the calls that do the same to
+// t meanwhile. For a look-up, it reports whether t holds the member.
+func (t tree) one(ctx context.Context, v verb, ttl int64, member string) (bool, error) {
+	merger := &writes
+	if v == look {
+		merger = &looks
+	}
+	out, err := merger.Do(ctx, t.family.client, t.root, errand{t, v}, request{member, ttl})
+	if err == nil && len(out.rest) > 0 {
+		var hits []int
+		r := run{client: t.family.client, verb: v, todo: out.rest, wrote: len(out.rest[0].members) == 0}
+		for i := range r.todo {
+			r.todo[i].hits = &hits
+		}
+		err = r.finish(ctx)
+		out.hit = out.hit || len(hits) > 0
+	}
+	if out.hit && v == add {
+		return false, t.full()
+	}
+	return out.hit, err
+}
