@@ -10,13 +10,24 @@
 -- ARGV     n ids, and for a write n pairs of a place and a record
 local items, gone, kept = KEYS[2], KEYS[3], KEYS[4]
 local IF_NEWER, BARE, NEVER = 0, 2, 3
-local call, byte, max = redis.call, string.byte, math.max
+local call, byte, char, floor, max = redis.call, string.byte, string.char, math.floor, math.max
+
+-- Redis frees an expired key on its main thread. So the expiry of a key with more than
+-- LARGE entries is put off by 95 years, and a script that comes after its true end unlinks it.
+local LARGE, PUT_OFF = 8000, 3e12
+
+local function overdue(key)
+  local ms = call('PTTL', key)
+  return ms > PUT_OFF / 2 and ms < PUT_OFF
+end
 
 -- KEYS[4] expires first and is read last, so that expiry never looks like a loss.
 local existing = call('EXISTS', KEYS[1], items)
 local had = tonumber(call('GET', kept) or 0)
 if existing < had then
   return {err = 'LOST ' .. KEYS[1] .. ' or ' .. items .. ' was evicted or deleted'}
+elseif had == 0 and overdue(items) then
+  call('UNLINK', KEYS[1], items)
 end
 
 local function stamp(record, at)
@@ -25,12 +36,9 @@ local function stamp(record, at)
 end
 
 local function packed(n)
-  local bytes = {}
-  for i = 7, 1, -1 do
-    bytes[i] = n % 256
-    n = (n - bytes[i]) / 256
-  end
-  return string.char(unpack(bytes))
+  local low = n % 2 ^ 24
+  local high = (n - low) / 2 ^ 24
+  return char(floor(high / 2 ^ 24), floor(high / 65536) % 256, floor(high / 256) % 256, high % 256, floor(low / 65536), floor(low / 256) % 256, low % 256)
 end
 
 -- Returns the time that a write gives its item, or nil if the write loses.
@@ -44,10 +52,13 @@ local function judge(rule, time, last, removed)
 end
 
 -- Makes keys last, in this order, at least until newest has fallen below horizon.
-local function outlive(keys, newest, horizon)
+local function outlive(keys, entries, newest, horizon)
   local ms = max(math.ceil((newest - horizon) / 1000), 0) + 1
-  for _, key in ipairs(keys) do ms = max(ms, call('PTTL', key)) end
-  for _, key in ipairs(keys) do call('PEXPIRE', key, ms) end
+  for _, key in ipairs(keys) do
+    local left = call('PTTL', key)
+    ms = max(ms, left > PUT_OFF / 2 and left - PUT_OFF or left)
+  end
+  for _, key in ipairs(keys) do call('PEXPIRE', key, key ~= kept and entries > LARGE and ms + PUT_OFF or ms) end
 end
 
 -- Follows the writing of n tombstones, and forgets more old ones than that.
@@ -56,11 +67,12 @@ local function buried(n, newest)
   if old > 0 then
     call('ZREMRANGEBYRANK', gone, 0, old - 1)
   end
-  outlive({gone}, newest, tonumber(ARGV[2]))
+  outlive({gone}, call('ZCARD', gone), newest, tonumber(ARGV[2]))
 end
 
 -- Ends every write. newest is the latest stamp written, if any was.
 local function written(newest)
+  if overdue(gone) then call('UNLINK', gone) end
   local have = call('EXISTS', KEYS[1], items)
   if have == 0 then
     call('DEL', kept)
@@ -68,6 +80,6 @@ local function written(newest)
     call('INCRBY', kept, have - had)
   end
   if ARGV[1] ~= '0' then
-    outlive({kept, KEYS[1], items}, newest or 0, tonumber(ARGV[1]))
+    outlive({kept, KEYS[1], items}, call('HLEN', items), newest or 0, tonumber(ARGV[1]))
   end
 end

@@ -4,6 +4,8 @@ import (
 	"context"
 	"strconv"
 
+	"github.com/redis/go-redis/v9"
+
 	"github.com/tallybit/tallybit/redisx"
 )
 
@@ -33,6 +35,44 @@ func (x *Index) Geohash(ctx context.Context, id string) (string, error) {
 		return "", fail("geohash in", x.name, err)
 	}
 	return items[0].Point.geohash(), nil
+}
+
+// Count returns the number of items. In an index with a TTL it first deletes all
+// that have expired, in short steps, so its time grows with the index.
+func (x *Index) Count(ctx context.Context) (int64, error) {
+	n, err := x.count(ctx)
+	return n, fail("count", x.name, err)
+}
+
+func (x *Index) count(ctx context.Context) (total int64, err error) {
+	parts, command, key := x.parts, "zcard", 0
+	if x.split() {
+		parts, command, key = x.homes, "hlen", 1 // An item may be in two parts while it moves.
+	}
+	if x.ttl > 0 { // A handle that has outlived its index must not sweep the next by its own TTL.
+		if err := x.layout.Check(ctx); err != nil {
+			return 0, err
+		}
+	}
+	if err := x.sweepAll(ctx, parts); err != nil {
+		return 0, err
+	}
+	var b redisx.Batch
+	verdict, sizes := x.layout.CheckWith(&b), make([]*redis.Cmd, len(parts))
+	for i, p := range parts {
+		sizes[i] = b.Read(command, p.keys[key])
+	}
+	if err := send(ctx, x.client, &b, len(parts) > perScript); err != nil {
+		return 0, err
+	}
+	if err := verdict(); err != nil {
+		return 0, err
+	}
+	for _, cmd := range sizes {
+		n, _ := cmd.Val().(int64)
+		total += n
+	}
+	return total, nil
 }
 
 // get returns all the items, or an error. Unless whole, they may lack time and tags.

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"sync/atomic"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -60,13 +61,15 @@ type Index struct {
 	areaBits      int
 	parts         []*part // one, or those that hold the areas of a split index
 	homes         []*part // of a split index
-	hints         hints
+	atlas         atlas
+	shares        [64]atomic.Uint64 // by a filter's hash, the share of items that last passed it
 }
 
 // Open returns the index called name, and creates it if it is new. Settings
 // that differ from those stored are ErrLayout.
 func Open(ctx context.Context, c *redisx.Client, name string, cfg Config) (*Index, error) {
 	x := &Index{client: c, name: name}
+	x.atlas.root.Store(&square{})
 	if err := x.open(ctx, cfg); err != nil {
 		return nil, fail("open", name, err)
 	}
@@ -92,15 +95,15 @@ func (x *Index) open(ctx context.Context, cfg Config) (err error) {
 	if err != nil {
 		return err
 	}
-	number := func(field string, low, high int64) int64 {
+	setting := func(field string, low, high int64) int64 {
 		n, fieldErr := x.layout.Int(field, low, high)
 		err = errors.Join(err, fieldErr)
 		return n
 	}
-	x.ttl = time.Duration(number("ttl-ms", 0, maxDuration.Milliseconds())) * time.Millisecond
-	x.maxDelay = time.Duration(number("max-delay-ms", 1, maxDuration.Milliseconds())) * time.Millisecond
-	x.areaBits = int(number("area-bits", 1, gridBits))
-	x.nameParts(int(number("shards", 0, MaxSplitFor/shardItems)))
+	x.ttl = time.Duration(setting("ttl-ms", 0, maxDuration.Milliseconds())) * time.Millisecond
+	x.maxDelay = time.Duration(setting("max-delay-ms", 1, maxDuration.Milliseconds())) * time.Millisecond
+	x.areaBits = int(setting("area-bits", 1, gridBits))
+	x.nameParts(int(setting("shards", 0, MaxSplitFor/shardItems)))
 	return err
 }
 

@@ -175,6 +175,15 @@ func list(reply any) []any {
 	return values
 }
 
+// number returns a reply's integer at i, which is 0 if there is none.
+func number(values []any, i int) (n int) {
+	if i < len(values) {
+		wide, _ := values[i].(int64)
+		n = int(wide)
+	}
+	return n
+}
+
 // text returns a reply's string at i, which is empty if there is none.
 func text(values []any, i int) (s string) {
 	if i < len(values) {

@@ -21,9 +21,9 @@ const (
 type cell struct {
 	best  Distance // no item in it has a lower rank
 	first code
-	from  code // the codes before it have been read
-	bits  int  // it is 2^bits columns wide
-	fine  int  // if above zero, it proved crowded, and is to be cut until bits is below this
+	from  code    // the codes before it have been read
+	bits  int     // it is 2^bits columns wide
+	items float64 // expected, once it has been chosen
 }
 
 func (c cell) end() code { return c.first + 1<<(2*c.bits) }
@@ -32,70 +32,57 @@ func (c cell) end() code { return c.first + 1<<(2*c.bits) }
 type run struct {
 	from, end code
 	after     string // an item at from, up to which all have been read
-	limit     int
 	cells     []cell
+	items     float64 // expected
+	limit     int
 
 	read, passed int
-	cut          *cut // if the limit was reached
+	sample       []code // of the items read: the first, the last and those that passed
+	cut          *cut   // if the limit was reached
 }
 
-// cut is where a read stopped.
+// cut is the item at which a read stopped.
 type cut struct {
-	first, last code
-	id          string
-	items       int
+	code code
+	id   string
 }
 
 // plan chooses what a search reads. GEOSEARCH measures every item in nine cells
 // that are each as large as the radius. A plan takes the nearest cells only, each
-// small enough to hold a few items at the density seen so far.
+// small enough to hold a few items, as far as the atlas knows.
 type plan struct {
 	*search
-	unread []cell          // the best is last
-	piles  map[code]string // where a point has more items than a command reads, the last that was read
-	rounds int
-	want   float64 // matching items that the next round should hold
-	guess
-	hint *atomic.Uint64 // where to leave the first sound guess, until that is done
+	unread  []cell          // the best is last
+	piles   map[code]string // where a point has more items than a command reads, the last that was read
+	size    float64         // of the region, in codes
+	want    float64         // matching items that the next round should hold
+	passing float64         // the share of items that pass the filter
+	share   *atomic.Uint64  // where passing is remembered, if there is a filter
 }
-
-// guess is what a search expects of the data.
-type guess struct {
-	density float64 // items for each code
-	passing float64 // the share of them that pass the filter
-}
-
-// hints remembers guesses by neighbourhood and filter, which saves most searches a round trip.
-type hints struct {
-	slots [1 << hintBits]atomic.Uint64
-	last  atomic.Uint64
-}
-
-const hintBits = 11
 
 func (s *search) newPlan() *plan {
-	p := &plan{search: s, unread: make([]cell, 0, 24), want: maxWant}
+	p := &plan{search: s, unread: make([]cell, 0, 24), size: s.region.size(), want: maxWant, passing: 1}
 	if k := float64(s.Limit); k > 0 {
-		p.want = k + 2*math.Sqrt(k) + 1 // By chance a circle holds fewer than its share.
+		p.want = k + 1.5*math.Sqrt(k) + 1 // By chance a circle holds fewer than its share.
 	}
-	const neighbourhood = 2 * 12 // bits of a code: 2.4 km by 1.2 km
-	key := uint64(s.Center.code()>>neighbourhood) + uint64(s.MaxAge)
-	for _, tag := range s.filter.tags {
-		key += xxhash.Sum64String(tag)
-	}
-	p.hint = &s.hints.slots[key*0x9E3779B97F4A7C15>>(64-hintBits)]
-	p.guess = guess{density: 8 / s.region.size(), passing: 1}
-	if packed := cmp.Or(p.hint.Load(), s.hints.last.Load()); packed != 0 {
-		p.guess = guess{float64(math.Float32frombits(uint32(packed >> 32))), float64(math.Float32frombits(uint32(packed)))}
-	}
-	if !s.filter.any() {
-		p.passing = 1
+	if s.filter.any() {
+		key := uint64(s.MaxAge) * 0x9E3779B97F4A7C15 >> 32
+		for _, tag := range s.filter.tags {
+			key += xxhash.Sum64String(tag)
+		}
+		p.share = &s.shares[key%uint64(len(s.shares))]
+		p.passing = cmp.Or(math.Float64frombits(p.share.Load()), 1)
 	}
 	firsts, bits := s.region.cover()
 	for _, first := range firsts {
 		p.add(cell{first: first, from: first, bits: bits})
 	}
 	return p
+}
+
+// expect takes a region of which nothing is known to hold a few items.
+func (p *plan) expect(from, end code) float64 {
+	return p.atlas.root.Load().expect(gridBits, from, end, p.size/8)
 }
 
 // add keeps c for later, unless it can hold no hit.
@@ -110,34 +97,42 @@ func (p *plan) add(c cell) {
 	}
 }
 
-// next returns the runs of the next round, or none if no unread item can rank as low as worst.
-func (p *plan) next(worst Distance, budget int) []run {
-	want := min(p.want/p.passing, maxWant, float64(budget/4+1))
-	// Smaller cells read fewer items in vain, and a command costs as much as several items.
-	small := max(5, 1.2*math.Sqrt(min(want, p.density*p.region.size())))
-	expect := func(c cell) float64 {
-		if c.fine > 0 {
-			return max(small, p.density*float64(c.end()-c.from))
-		}
-		return p.density * float64(c.end()-c.from)
-	}
-	cells, total := make([]cell, 0, 16), 0.0
-	for cuts, reads := 0, 0; len(p.unread) > 0 && p.unread[len(p.unread)-1].best <= worst && reads < maxReads; {
+// open reports whether an unread cell can hold a hit.
+func (p *plan) open() bool { return len(p.unread) > 0 && p.unread[len(p.unread)-1].best <= p.worst }
+
+// next returns the runs of the next round, or none if the search is complete.
+func (p *plan) next(budget int) []run {
+	most := min(maxWant, float64(budget/4+1))
+	want := min(p.want/p.passing, most)
+	cells, total := make([]cell, 0, 24), 0.0
+	for cuts, reads := 0, 0; p.open() && reads < maxReads && total < most; {
 		c := p.unread[len(p.unread)-1]
+		if total >= want && p.within(cells, c.best) >= want || cuts == maxCuts && len(cells) > 0 {
+			break
+		}
 		p.unread = p.unread[:len(p.unread)-1]
-		items := expect(c)
-		if c.bits > 0 && cuts < maxCuts && (items > small || c.fine > 0 && c.bits >= c.fine) {
+		c.items = p.expect(c.from, c.end())
+		// Smaller cells read fewer items in vain, and a command costs as much as several items.
+		small := max(5, 1.2*math.Sqrt(min(want, c.items/float64(c.end()-c.from)*p.size)))
+		if c.items > small && c.bits > 0 && cuts < maxCuts {
 			p.quarter(c)
 			cuts++
 			continue
 		}
-		cells, total, reads = append(cells, c), total+items, reads+p.shardsIn(c.from, c.end())
-		// The cells that touch a circle hold its items, a strip along its rim, and one cell more.
-		if total >= want+2.2*math.Sqrt(want*items)+items {
-			break
-		}
+		cells, total, reads = append(cells, c), total+c.items, reads+p.shardsIn(c.from, c.end())
 	}
-	return p.join(cells, expect, budget)
+	return p.join(cells, budget)
+}
+
+// within returns about how many of the cells' items can be hits and rank lower than rank.
+func (p *plan) within(cells []cell, rank Distance) (items float64) {
+	r := &p.region
+	lowest, side := max(r.past, -r.radius), columnWidth*Distance(r.cosLat+MaxLat/180)/2
+	for _, c := range cells {
+		depth := side * Distance(int(1)<<c.bits)
+		items += c.items * float64(max(0, min(rank, c.best+depth)-max(lowest, c.best))/depth)
+	}
+	return items
 }
 
 func (p *plan) quarter(c cell) {
@@ -151,60 +146,62 @@ func (p *plan) quarter(c cell) {
 	}
 }
 
-// join makes runs of cells whose codes follow each other.
-func (p *plan) join(cells []cell, expect func(cell) float64, budget int) []run {
+// join makes runs of cells whose codes follow each other, or nearly.
+func (p *plan) join(cells []cell, budget int) []run {
 	slices.SortFunc(cells, func(a, b cell) int { return cmp.Compare(a.from, b.from) })
 	runs := make([]run, 0, len(cells))
 	for len(cells) > 0 {
-		n, items := 1, expect(cells[0])
-		for ; n < len(cells) && items < maxRun/3 && p.joins(cells[n-1], cells[n]); n++ {
-			items += expect(cells[n])
+		n, items := 1, cells[0].items
+		for ; n < len(cells) && items < maxRun/3; n++ {
+			between, ok := p.gap(cells[n-1], cells[n])
+			if !ok {
+				break
+			}
+			items += between + cells[n].items
 		}
-		r := run{from: cells[0].from, end: cells[n-1].end(), after: p.piles[cells[0].from], cells: cells[:n]}
+		r := run{from: cells[0].from, end: cells[n-1].end(), after: p.piles[cells[0].from], cells: cells[:n], items: items}
 		if r.after != "" {
 			items = maxRun
 		}
-		r.limit = int(min(2*items+32, maxRun, float64(budget)+2))
+		r.limit = int(min(2*items+16, maxRun, float64(budget)+2))
 		runs, cells = append(runs, r), cells[n:]
 	}
 	return runs
 }
 
-// joins reports whether one command should read both a and b, which comes later.
-// It may cross a gap of a few items, but only while nothing has belied the guess.
-func (p *plan) joins(a, b cell) bool {
-	gap := b.from - a.end()
-	if gap == 0 {
-		return p.piles[b.from] == ""
+// gap returns how many items may lie between a and b, and whether one command should read across them.
+func (p *plan) gap(a, b cell) (items float64, cross bool) {
+	if a.end() == b.from || p.piles[b.from] != "" {
+		return 0, p.piles[b.from] == ""
 	}
-	return p.rounds == 0 && float64(gap)*p.density <= 8 && gap <= 4*(b.end()-b.from) && p.shardsIn(a.from, b.end()) == 1
+	items = p.expect(a.end(), b.from)
+	return items, items <= 8 && p.shardsIn(a.from, b.end()) == 1
 }
 
-// learn takes back what the runs left unread, improves the guess, and returns what they cost.
+// learn takes back what the runs left unread, notes what they found, and returns what they cost.
 func (p *plan) learn(runs []run) (cost int) {
-	var read, passed, covered, atCenter float64
-	growth := 2.0
+	var read, passed, expected float64
+	growth := 1.5
 	for _, r := range runs {
 		cost += r.read + p.shardsIn(r.from, r.end) - 1
-		read, passed = read+float64(r.read), passed+float64(r.passed)
-		if r.cut == nil {
-			covered += float64(r.end - r.from)
-			continue
+		read, passed, expected = read+float64(r.read), passed+float64(r.passed), expected+r.items
+		if r.cut != nil {
+			growth = 1 // In a crowd, smaller cells help and more of them do not.
+			p.resume(r)
 		}
-		covered += float64(r.cut.last - r.from + 1)
-		growth = 1 // In a crowd, smaller cells help and more of them do not.
-		if slices.ContainsFunc(r.cells, func(c cell) bool { return c.best == 0 }) {
-			atCenter = float64(r.cut.items) / float64(r.cut.last-r.cut.first+1)
-		}
-		p.resume(r)
 	}
-	p.want, p.rounds = p.want*growth, p.rounds+1
-	p.guess = guess{density: max((read+0.5)/covered, atCenter), passing: (passed + 1) / (read + 1)}
-	if p.hint != nil && atCenter == 0 {
-		packed := uint64(math.Float32bits(float32(p.density)))<<32 | uint64(math.Float32bits(float32(p.passing)))
-		p.hint.Store(packed)
-		p.hints.last.Store(packed)
-		p.hint = nil
+	if p.want *= growth; p.share != nil {
+		p.passing = (passed + 1) / (read + 1/p.passing)
+		p.share.Store(math.Float64bits(p.passing))
+	}
+	// Where the atlas was about right it is left alone, which keeps it small.
+	if p.open() || read > 1.4*expected+5 || expected > 1.4*read+5 {
+		for _, r := range runs {
+			if r.cut != nil {
+				r.end = r.cut.code + 1
+			}
+			p.atlas.note(r.from, r.end, r.read, r.sample)
+		}
 	}
 	return cost
 }
@@ -212,7 +209,7 @@ func (p *plan) learn(runs []run) (cost int) {
 // resume takes back the cells after a run's cut. The last code is read again if
 // it may have more hits: Redis keeps the items of one point in order of id.
 func (p *plan) resume(r run) {
-	from := r.cut.last
+	from := r.cut.code
 	if p.beaten(from, r.cut.id) {
 		from++
 	} else if from == r.from {
@@ -222,10 +219,7 @@ func (p *plan) resume(r run) {
 		p.piles[from] = r.cut.id
 	}
 	for _, c := range r.cells {
-		if c.from <= r.cut.last {
-			c.from, c.fine = from, max(1, c.bits-1)
-		}
-		if c.from < c.end() {
+		if c.from = max(c.from, from); c.from < c.end() {
 			p.add(c)
 		}
 	}

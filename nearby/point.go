@@ -83,7 +83,11 @@ func (d Distance) valid() bool { return d >= 0 && d <= math.MaxFloat64 }
 // arc is the haversine formula, for differences in degrees and the product of the latitudes' cosines.
 func arc(dLat, dLon, cosines float64) Distance {
 	u, v := math.Sin(dLat*degree/2), math.Sin(dLon*degree/2)
-	return 2 * earthRadius * Distance(math.Asin(math.Sqrt(min(1, u*u+cosines*v*v))))
+	h := min(1, u*u+cosines*v*v)
+	if h < 1e-4 { // Up to 127 km the series is as exact as Asin, and much faster.
+		return 2 * earthRadius * Distance(math.Sqrt(h)*(1+h*(1.0/6+h*(3.0/40+h*(15.0/336)))))
+	}
+	return 2 * earthRadius * Distance(math.Asin(math.Sqrt(h)))
 }
 
 func cos(degrees float64) float64 { return math.Cos(degrees * degree) }

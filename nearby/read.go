@@ -3,6 +3,7 @@ package nearby
 import (
 	"context"
 	_ "embed"
+	"slices"
 
 	"github.com/redis/go-redis/v9"
 
@@ -36,17 +37,17 @@ func (s *search) newFilter() filter {
 
 func (f filter) any() bool { return f.since > 0 || len(f.tags) > 0 }
 
-// plainRead is one part's share of a run.
-type plainRead struct {
+// read is one part's share of a run.
+type read struct {
 	run   *run
 	limit int
-	cmd   *redis.ZSliceCmd
+	cmd   *redis.ZSliceCmd // unless a script does it
 }
 
 // scriptRead is one part's share of several runs.
 type scriptRead struct {
 	part  *part
-	runs  []*run
+	reads []read
 	args  []any
 	items int
 	cmd   *redis.Cmd
@@ -56,7 +57,7 @@ type scriptRead struct {
 func (s *search) read(ctx context.Context, runs []run) error {
 	var (
 		b        redisx.Batch
-		plain    = make([]plainRead, 0, len(runs))
+		plain    = make([]read, 0, len(runs))
 		scripted []*scriptRead
 		open     = map[*part]*scriptRead{}
 		second   = s.client.Now().Unix()
@@ -75,7 +76,7 @@ func (s *search) read(ctx context.Context, runs []run) error {
 			if !s.filter.any() && !s.Details && r.after == "" && p.checked.Load() == second {
 				cmd := redis.NewZSliceCmd(ctx, "zrangebyscore", p.keys[0], uint64(r.from), uint64(r.end-1), "withscores", "limit", 0, limit)
 				b.Add(redisx.Read, p.keys[0], cmd)
-				plain = append(plain, plainRead{r, limit, cmd})
+				plain = append(plain, read{r, limit, cmd})
 				continue
 			}
 			call := open[p]
@@ -83,7 +84,7 @@ func (s *search) read(ctx context.Context, runs []run) error {
 				call = s.newScriptRead(p)
 				open[p], scripted = call, append(scripted, call)
 			}
-			call.runs, call.items = append(call.runs, r), call.items+limit
+			call.reads, call.items = append(call.reads, read{run: r, limit: limit}), call.items+limit
 			call.args = append(call.args, uint64(r.from), uint64(r.end-1), limit, r.after)
 		}
 	}
@@ -93,6 +94,11 @@ func (s *search) read(ctx context.Context, runs []run) error {
 	if err := send(ctx, s.client, &b, items > 2*maxRun); err != nil {
 		return err
 	}
+	members := 0
+	for _, read := range plain {
+		members += len(read.cmd.Val())
+	}
+	s.found = slices.Grow(s.found, members)
 	for _, read := range plain {
 		s.takePlain(read)
 	}
@@ -113,47 +119,53 @@ func (s *search) newScriptRead(p *part) *scriptRead {
 	return &scriptRead{part: p, args: args}
 }
 
-func (s *search) takePlain(read plainRead) {
-	members, id := read.cmd.Val(), ""
-	for _, m := range members {
-		id, _ = m.Member.(string)
+func (s *search) takePlain(read read) {
+	r, members := read.run, read.cmd.Val()
+	r.sample = slices.Grow(r.sample, len(members))
+	for i, m := range members {
+		id, _ := m.Member.(string)
 		s.offer(id, code(m.Score), "")
+		if r.sample = append(r.sample, code(m.Score)); i+1 == read.limit {
+			r.cutAt(code(m.Score), id)
+		}
 	}
-	n := len(members)
-	read.run.read += n
-	read.run.passed += n
-	if n == read.limit {
-		read.run.cutAt(cut{code(members[0].Score), code(members[n-1].Score), id, n})
-	}
+	r.read += len(members)
 }
 
 func (s *search) takeScripted(call *scriptRead) error {
-	replies := list(call.cmd.Val())
-	if len(replies) != len(call.runs) {
+	reply := list(call.cmd.Val())
+	if len(reply) != 4 || len(list(reply[0])) != 2*len(call.reads) || len(list(reply[1])) != len(list(reply[2])) {
 		return errReply
 	}
-	for i, r := range call.runs {
-		reply := list(replies[i])
-		if len(reply) != 5 || len(list(reply[2])) != len(list(reply[3])) {
+	counts, ids, scores, records := list(reply[0]), list(reply[1]), list(reply[2]), list(reply[3])
+	for i, read := range call.reads {
+		r, n, passed := read.run, number(counts, 2*i), number(counts, 2*i+1)
+		if n == 0 {
+			continue
+		}
+		if len(ids) < passed+2 {
 			return errReply
 		}
-		n, _ := reply[0].(int64)
-		ends, ids, scores, records := list(reply[1]), list(reply[2]), list(reply[3]), list(reply[4])
-		for j := range ids {
-			s.offer(text(ids, j), parseScore(scores[j]), text(records, j))
+		for j, score := range scores[:passed+2] {
+			c := parseScore(score)
+			if j < passed {
+				s.offer(text(ids, j), c, text(records, j))
+			}
+			if j < passed || passed < n {
+				r.sample = append(r.sample, c)
+			}
 		}
-		r.read += int(n)
-		r.passed += len(ids)
-		if len(ends) == 3 {
-			r.cutAt(cut{parseScore(ends[0]), parseScore(ends[1]), text(ends, 2), int(n)})
+		if r.read, r.passed = r.read+n, r.passed+passed; n == read.limit {
+			r.cutAt(parseScore(scores[passed+1]), text(ids, passed+1))
 		}
+		ids, scores, records = ids[passed+2:], scores[passed+2:], records[min(passed, len(records)):]
 	}
 	return nil
 }
 
 // cutAt keeps the earliest of the shards' cuts.
-func (r *run) cutAt(c cut) {
-	if r.cut == nil || c.last < r.cut.last {
-		r.cut = &c
+func (r *run) cutAt(c code, id string) {
+	if r.cut == nil || c < r.cut.code {
+		r.cut = &cut{c, id}
 	}
 }

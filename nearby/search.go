@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/redis/go-redis/v9"
+
 	"github.com/tallybit/tallybit/redisx"
 )
 
@@ -29,11 +31,14 @@ func (x *Index) Page(ctx context.Context, q Query) (hits []Hit, next Cursor, err
 		q.Limit++
 	}
 	hits, center, err := x.search(ctx, q)
+	var unfinished []claim
 	if err == nil && x.split() {
 		// A writer that died may have left an item in two parts, and so on two pages.
-		var moved bool
-		if moved, err = x.finishMoves(ctx, hits); moved && err == nil {
+		if unfinished, err = x.finishMoves(ctx, hits); redis.IsOOMError(err) {
+			err = nil // A full server refuses the repair, so old places are left out below.
+		} else if err == nil && len(unfinished) > 0 {
 			hits, center, err = x.search(ctx, q)
+			unfinished = nil
 		}
 	}
 	if err != nil {
@@ -42,6 +47,9 @@ func (x *Index) Page(ctx context.Context, q Query) (hits []Hit, next Cursor, err
 	if limit > 0 && len(hits) > limit {
 		hits = hits[:limit]
 		next = mark{q.Farthest, center, hits[limit-1].Point.code(), hits[limit-1].ID}.cursor()
+	}
+	for _, c := range unfinished {
+		hits = slices.DeleteFunc(hits, func(hit Hit) bool { return hit.ID == c.id && (c.removal || hit.Point != c.code.point()) })
 	}
 	return hits, next, nil
 }
@@ -66,8 +74,11 @@ type candidate struct {
 }
 
 func (a candidate) compare(b candidate) int {
-	if a.rank != b.rank {
-		return cmp.Compare(a.rank, b.rank)
+	switch {
+	case a.rank < b.rank:
+		return -1
+	case a.rank > b.rank:
+		return 1
 	}
 	return strings.Compare(a.id, b.id)
 }
@@ -79,7 +90,7 @@ func (x *Index) search(ctx context.Context, q Query) ([]Hit, Point, error) {
 	}
 	plan, budget := s.newPlan(), cmp.Or(q.Budget, DefaultBudget)
 	for spent := 0; ; {
-		runs := plan.next(s.worst, budget-spent)
+		runs := plan.next(budget - spent)
 		if len(runs) == 0 {
 			return s.hits(), s.Center, nil
 		}

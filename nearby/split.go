@@ -121,8 +121,8 @@ func (x *Index) carryOut(ctx context.Context, claims []claim) error {
 	return err
 }
 
-// finishMoves finishes the moves that any of hits is in the middle of, and reports whether there was one.
-func (x *Index) finishMoves(ctx context.Context, hits []Hit) (bool, error) {
+// finishMoves finishes the moves that any of hits is in the middle of, and returns them.
+func (x *Index) finishMoves(ctx context.Context, hits []Hit) ([]claim, error) {
 	ids := make([]string, len(hits))
 	for i, hit := range hits {
 		ids[i] = hit.ID
@@ -131,10 +131,10 @@ func (x *Index) finishMoves(ctx context.Context, hits []Hit) (bool, error) {
 	defer cancel()
 	claims, err := x.look(ctx, ids)
 	if err != nil {
-		return false, err
+		return nil, err
 	}
 	claims = slices.DeleteFunc(claims, func(c claim) bool { return c.left == "" })
-	return len(claims) > 0, x.carryOut(ctx, claims)
+	return claims, x.carryOut(ctx, claims)
 }
 
 // versionSize returns how many bytes come before an item's own record in a part.

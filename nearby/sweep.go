@@ -32,7 +32,7 @@ const (
 // they find much.
 type sweeper struct {
 	mu     sync.Mutex
-	cursor int64
+	cursor int
 	writes int
 	last   time.Time
 }
@@ -45,7 +45,7 @@ func (p *part) sweepIfDue(b *redisx.Batch, now time.Time, writes int) (swept fun
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.last.IsZero() {
-		p.cursor = int64(rand.Int32()) // Short-lived processes must not all sweep the same stretch.
+		p.cursor = int(rand.Int32()) // Short-lived processes must not all sweep the same stretch.
 	}
 	if p.writes += writes; p.writes < 2*sweepWithWrite && now.Sub(p.last).Abs() < time.Second {
 		return func() {}
@@ -53,16 +53,16 @@ func (p *part) sweepIfDue(b *redisx.Batch, now time.Time, writes int) (swept fun
 	p.writes, p.last = 0, now
 	cmd := p.sweep(b, now, p.cursor, sweepWithWrite)
 	return func() {
-		cursor, deleted, _ := sweepResult(cmd)
+		reply := list(cmd.Val())
 		p.mu.Lock()
 		defer p.mu.Unlock()
-		if p.cursor = cursor; deleted > sweepWithWrite/8 {
+		if p.cursor = number(reply, 0); number(reply, 1) > sweepWithWrite/8 {
 			p.writes = 2 * sweepWithWrite
 		}
 	}
 }
 
-func (p *part) sweep(b *redisx.Batch, now time.Time, cursor int64, records int) *redis.Cmd {
+func (p *part) sweep(b *redisx.Batch, now time.Time, cursor, records int) *redis.Cmd {
 	kind := "part"
 	if p.home {
 		kind = "home"
@@ -70,31 +70,14 @@ func (p *part) sweep(b *redisx.Batch, now time.Time, cursor int64, records int) 
 	return b.Run(sweepScript, p.sweepKeys(), p.index.staleBefore(now), cursor, records, kind)
 }
 
-func sweepResult(cmd *redis.Cmd) (cursor, deleted, left int64) {
-	var reply [3]int64
-	numbers, _ := cmd.Int64Slice() // The script has succeeded, and returns nothing else.
-	copy(reply[:], numbers)
-	return reply[0], reply[1], reply[2]
-}
-
-// Count returns the number of items. In an index with a TTL it first deletes all
-// that have expired, in short steps, so its time grows with the index.
-func (x *Index) Count(ctx context.Context) (int64, error) {
-	n, err := x.count(ctx)
-	return n, fail("count", x.name, err)
-}
-
-func (x *Index) count(ctx context.Context) (total int64, err error) {
-	if err := x.layout.Check(ctx); err != nil {
-		return 0, err
-	}
-	parts := x.parts
-	if x.split() {
-		parts = x.homes // An item may be in two parts while it moves.
-	}
-	now, cursors := x.client.Now(), map[*part]int64{}
+// sweepAll deletes all expired items of some parts. It also notices a lost key,
+// so without a TTL it still looks at each part once a second.
+func (x *Index) sweepAll(ctx context.Context, parts []*part) error {
+	now, cursors := x.client.Now(), map[*part]int{}
 	for _, p := range parts {
-		cursors[p] = 0
+		if x.ttl > 0 || p.checked.Load() != now.Unix() {
+			cursors[p] = 0
+		}
 	}
 	for len(cursors) > 0 {
 		var b redisx.Batch
@@ -104,16 +87,15 @@ func (x *Index) count(ctx context.Context) (total int64, err error) {
 				break // Redis would run a whole pipeline of sweeps before it served anyone else.
 			}
 		}
-		if err := send(ctx, x.client, &b, x.ttl > 0 || x.split()); err != nil {
-			return 0, err
+		if err := x.client.Bulk(ctx, &b); err != nil {
+			return err
 		}
 		for p, cmd := range cmds {
-			cursor, _, left := sweepResult(cmd)
-			if cursors[p] = cursor; cursor == 0 {
-				total += left
+			p.checked.Store(now.Unix())
+			if cursors[p] = number(list(cmd.Val()), 0); cursors[p] == 0 {
 				delete(cursors, p)
 			}
 		}
 	}
-	return total, nil
+	return nil
 }

@@ -3,7 +3,7 @@
 -- ARGV[2]  the HSCAN cursor
 -- ARGV[3]  about how many records to look at
 -- ARGV[4]  "home" or "part"
--- Returns the next cursor, how many items were deleted, and how many are left.
+-- Returns the next cursor, and how many items were deleted.
 local cursor, budget, home, deleted = '0', tonumber(ARGV[3]), ARGV[4] == 'home', 0
 if ARGV[1] ~= '0' then
   local stale = tonumber(ARGV[1])
@@ -22,4 +22,4 @@ if ARGV[1] ~= '0' then
   until cursor == '0' or budget <= 0 or deleted >= 150
   if deleted > 0 then written() end
 end
-return {tonumber(cursor), deleted, home and call('HLEN', items) or call('ZCARD', KEYS[1])}
+return {tonumber(cursor), deleted}

@@ -3,6 +3,7 @@ package nearbysuite
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"math/rand/v2"
 	"slices"
@@ -250,6 +251,31 @@ func writerDiesHalfWay(t *testing.T, base *suite.Env) {
 			suite.Equal(t, e.keysEnding(t, ":moving"), []string{})
 		}
 	}
+}
+
+// pagesOnAFullServer leaves an item in two parts, where no write can repair that.
+func pagesOnAFullServer(t *testing.T, base *suite.Env) {
+	e, ctx, spy := env{base, fiveShards}, t.Context(), base.Spy(t)
+	x := e.openOn(t, spy.Client, nearby.Config{})
+	load(t, x, nearby.Item{ID: "a", Point: here}, nearby.Item{ID: "b", Point: here}, nearby.Item{ID: "c", Point: yonder})
+	afterScript(spy, 2, func() error { return errDead })
+	suite.Is(t, x.Put(ctx, nearby.Item{ID: "a", Point: there}), errDead)
+	full := e.Admin.Eval(ctx, `return redis.error_reply("OOM command not allowed when used memory > 'maxmemory'.")`, nil).Err()
+	spy.After(func(cmds []redis.Cmder) error {
+		if slices.ContainsFunc(cmds[0].Args(), func(arg any) bool { return strings.HasSuffix(fmt.Sprint(arg), "none") }) {
+			return full // Only a script that writes names that key.
+		}
+		return nil
+	})
+	var hits []nearby.Hit
+	for q := (nearby.Query{Center: here, Limit: 1}); ; {
+		page, next, err := x.Page(ctx, q)
+		suite.OK(t, err)
+		if hits, q.After = append(hits, page...), next; next == "" {
+			break
+		}
+	}
+	suite.Equal(t, ids(hits), []string{"b", "a", "c"})
 }
 
 // slowWriterIsStopped lets a whole write overtake a move after each of its steps.

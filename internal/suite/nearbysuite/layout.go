@@ -3,6 +3,7 @@ package nearbysuite
 import (
 	"context"
 	"errors"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -69,6 +70,7 @@ func oneRoundTrip(t *testing.T, e *suite.Env) {
 		"Get":      func() error { return errorOf(x.Get(ctx, "1")) },
 		"Distance": func() error { return errorOf(x.Distance(ctx, "1", "2")) },
 		"Geohash":  func() error { return errorOf(x.Geohash(ctx, "1")) },
+		"Count":    func() error { return errorOf(x.Count(ctx)) },
 		"Search":   func() error { return errorOf(x.Search(ctx, nearby.Query{Center: here, Radius: 3000, Limit: 20})) },
 		"Details":  func() error { return errorOf(x.Search(ctx, nearby.Query{Center: here, Limit: 20, Details: true})) },
 	} {
@@ -77,16 +79,15 @@ func oneRoundTrip(t *testing.T, e *suite.Env) {
 		}
 		spy.Trips()
 		suite.OK(t, call())
-		trips := 0
-		for _, trip := range spy.Trips() {
-			if trip[0] != "hgetall" { // The layout is looked at once a second.
-				trips++
-			}
-		}
-		if trips != 1 {
-			t.Errorf("%s took %d round trips", name, trips)
+		if n := trips(spy); n != 1 {
+			t.Errorf("%s took %d round trips", name, n)
 		}
 	}
+}
+
+// trips counts the round trips since the last look, but for the check of the layout that comes once a second.
+func trips(spy *suite.Spy) int {
+	return len(slices.DeleteFunc(spy.Trips(), func(trip []string) bool { return slices.Equal(trip, []string{"hgetall"}) }))
 }
 
 // storedBytes pins format version 1 with literal values.

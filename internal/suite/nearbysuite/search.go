@@ -137,7 +137,8 @@ func budget(t *testing.T, e env) {
 
 // besideADenseArea bounds the work, by the budget, where GEOSEARCH would measure the whole area.
 func besideADenseArea(t *testing.T, e env) {
-	x, items := e.open(t, nearby.Config{}), town(e.size(4000, 20_000), 300)
+	spy := e.Spy(t)
+	x, items := e.openOn(t, spy.Client, nearby.Config{}), town(e.size(4000, 20_000), 300)
 	for i, item := range items {
 		items[i].Point.Lon = min(item.Point.Lon, 2*here.Lon-item.Point.Lon) // The town ends at a shore.
 	}
@@ -145,6 +146,32 @@ func besideADenseArea(t *testing.T, e env) {
 	m := newModel(items)
 	for _, east := range []float64{0.002, 0.02, 0.2} {
 		q := nearby.Query{Center: nearby.Point{Lat: here.Lat, Lon: here.Lon + east}, Radius: 30 * nearby.Kilometer, Limit: 20, Budget: 3500}
-		m.check(t, q, search(t, x, q))
+		for range 4 {
+			spy.Trips()
+			m.check(t, q, search(t, x, q))
+		}
+		if n := trips(spy); n > 3 {
+			t.Errorf("%+v took %d round trips, with the shore known", q, n)
+		}
+	}
+}
+
+// crowdMovesAway makes wrong all that an Index remembers of where the items are.
+func crowdMovesAway(t *testing.T, e env) {
+	e.SetNow(noon)
+	x, r := e.open(t, nearby.Config{}), rand.New(rand.NewPCG(9, 9))
+	items := randomWorld(r, e.size(300, 3000))
+	for range 4 {
+		crowd, spread := scatter(r, here, 2000, 85), scale(r, 10, 1000)
+		for i := range items {
+			items[i].Point = scatter(r, crowd, spread, 85)
+		}
+		load(t, x, items...)
+		m := newModel(items)
+		for range 8 {
+			q := randomQuery(r, m)
+			q.Center = scatter(r, here, 2000, 85)
+			m.check(t, q, search(t, x, q))
+		}
 	}
 }

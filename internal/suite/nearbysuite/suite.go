@@ -23,7 +23,7 @@ func Run(t *testing.T, s suite.Server) {
 			for _, test := range []func(*testing.T, env){
 				airports, edgesOfTheMap, sights, badItems, badQueries, hostileIDs,
 				writesFollowTheModel, tooLateOrTooEarly, loadKeepsOrder, loadStops, stalledLoad,
-				searchEqualsAScan, filtersBeforeTheLimit, aroundAnItem, pagesWhileOthersMove, pileAtOnePoint, budget, besideADenseArea,
+				searchEqualsAScan, filtersBeforeTheLimit, aroundAnItem, pagesWhileOthersMove, pileAtOnePoint, budget, besideADenseArea, crowdMovesAway,
 				expiry, writesSweep, sweepsWaitForAMigration, idleKeysExpire, tombstonesGo,
 				lostReplies, lostKeys, wrongType, killedLoad, concurrentMoves, dropBesideANeighbour,
 			} {
@@ -32,7 +32,8 @@ func Run(t *testing.T, s suite.Server) {
 			}
 		})
 	}
-	s.Run(t, settings, concurrentOpen, oneRoundTrip, storedBytes, golden, writerDiesHalfWay, slowWriterIsStopped, splitSpreadsEvenly)
+	s.Run(t, settings, concurrentOpen, oneRoundTrip, storedBytes, golden, largeKeysAreUnlinked,
+		writerDiesHalfWay, pagesOnAFullServer, slowWriterIsStopped, splitSpreadsEvenly)
 }
 
 // noon is where most tests stop the clock.
