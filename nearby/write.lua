@@ -2,6 +2,16 @@
 -- A place is a GEO score, or empty to remove.
 local geo, rules = KEYS[1], ARGV[3]
 local n = #rules
+
+-- Where there are only positions, nothing is left to judge.
+if rules == string.rep(char(BARE), n) and call('EXISTS', items, gone) == 0 then
+  local moved = {}
+  for i = 1, n do moved[2 * i - 1], moved[2 * i] = ARGV[2 + n + 2 * i], ARGV[3 + i] end
+  call('ZADD', geo, unpack(moved))
+  written()
+  return {}
+end
+
 local records = call('HMGET', items, unpack(ARGV, 4, 3 + n))
 local tombs = call('EXISTS', gone) == 1 and call('ZMSCORE', gone, unpack(ARGV, 4, 3 + n)) or {}
 
