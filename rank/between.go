@@ -6,8 +6,6 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/redis/go-redis/v9"
-
 	"github.com/tallybit/tallybit/redisx"
 )
 
@@ -78,12 +76,15 @@ func (b Board) between(ctx context.Context, low, high int64, yield func(Entry, e
 		more := len(run) == MaxPage
 		if more {
 			// Leave the last score's ties to the next page, unless they fill this one.
-			last := run[len(run)-1]
-			high, stamp = int64(last.Score), ""
-			if ties := slices.IndexFunc(run, func(z redis.Z) bool { return z.Score == last.Score }); ties > 0 {
+			last := entries[len(entries)-1].Score
+			if v.sign*last > high { // The next page would be this one again.
+				return v.foreign()
+			}
+			high, stamp = v.sign*last, ""
+			if ties := slices.IndexFunc(entries, func(e Entry) bool { return e.Score == last }); ties > 0 {
 				entries = entries[:ties]
 			} else {
-				stamp, _ = last.Member.(string)
+				stamp = run[len(run)-1][:stampLen]
 			}
 		}
 		for _, e := range entries {
@@ -99,18 +100,18 @@ func (b Board) between(ctx context.Context, low, high int64, yield func(Entry, e
 
 // next reads a page from the score high down, and how many members come before
 // it. If stamp is not empty, the page starts after that stamp among high's ties.
-func (v view) next(ctx context.Context, c *redisx.Client, low, high int64, stamp string) (run []redis.Z, before int64, err error) {
+func (v view) next(ctx context.Context, c *redisx.Client, low, high int64, stamp string) (run []string, before int64, err error) {
 	if stamp != "" {
-		reply, err := c.Run(ctx, betweenScript, []string{v.sorted}, high, low, MaxPage, stamp[:stampLen]).Slice()
+		reply, err := c.Run(ctx, betweenScript, []string{v.sorted}, high, low, MaxPage, stamp).Slice()
 		if err != nil {
 			return nil, 0, err
 		}
 		before, _ = reply[0].(int64)
-		return scored(reply[1]), before, nil
+		return texts(reply[1]), before, nil
 	}
 	var b redisx.Batch
 	better := b.Read("zcount", v.sorted, "("+strconv.FormatInt(high, 10), "+inf")
-	page := readScored(&b, "zrevrangebyscore", v.sorted, high, low, "withscores", "limit", 0, MaxPage)
+	page := readRun(&b, "zrevrangebyscore", v.sorted, high, low, "limit", 0, MaxPage)
 	if err := c.Do(ctx, &b); err != nil {
 		return nil, 0, err
 	}

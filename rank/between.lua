@@ -2,7 +2,7 @@
 -- KEYS[1]  the sorted set
 -- ARGV     the highest score, the lowest, the size of a page, and the stamp of
 --          the last member read, which had the highest score
--- Returns the first rank, from 0, and the page as ZREVRANGE WITHSCORES gives it.
+-- Returns the first rank, from 0, and the page.
 local sorted, high, low, count, stamp = KEYS[1], ARGV[1], ARGV[2], tonumber(ARGV[3]), ARGV[4]
 
 -- Lua's own comparison of strings follows the server's locale.
@@ -21,4 +21,4 @@ while first < past do
 end
 count = math.min(count, redis.call('ZCOUNT', sorted, low, '+inf') - first)
 if count <= 0 then return {first, {}} end
-return {first, redis.call('ZREVRANGE', sorted, first, first + count - 1, 'WITHSCORES')}
+return {first, redis.call('ZREVRANGE', sorted, first, first + count - 1)}

@@ -2,8 +2,11 @@ package rank
 
 import (
 	"context"
+	"slices"
 	"sync/atomic"
 	"time"
+
+	"github.com/redis/go-redis/v9"
 
 	"github.com/tallybit/tallybit/period"
 	"github.com/tallybit/tallybit/redisx"
@@ -90,10 +93,47 @@ func (bs *Boards) Today() period.Day { return bs.keep.Today() }
 
 // SetKeepDays changes how many days dated boards outlive their period, for those
 // stored too; zero is for ever. Boards past the new limit are deleted. It waits a
-// second for other processes to notice and then scans the database. If it is
-// interrupted, call it again.
+// second for other processes to notice and then looks for every board there can
+// be, from 1970 to 2099. If it is interrupted, call it again.
 func (bs *Boards) SetKeepDays(ctx context.Context, days int) error {
-	return failed("set keep-days of", bs.name, bs.keep.Retime(ctx, days, lastDayOf))
+	err := bs.keep.SetDays(ctx, days)
+	for g := period.Daily; g <= period.Monthly && err == nil; g++ {
+		err = redisx.HalfDone(true, bs.retime(ctx, g))
+	}
+	return failed("set keep-days of", bs.name, err)
+}
+
+// retime gives each stored board of a grain the TTL that it should have.
+func (bs *Boards) retime(ctx context.Context, g period.Grain) error {
+	for spans := range slices.Chunk(period.Span{First: redisx.MinDay, Last: redisx.MaxDay}.Periods(g), 1000) {
+		var looks, changes redisx.Batch
+		tables, found := make([]*table, len(spans)), make([]*redis.Cmd, len(spans))
+		for i, span := range spans {
+			tables[i] = bs.dated(g, span)
+			found[i] = looks.Read("exists", tables[i].sorted, tables[i].index)
+		}
+		if err := bs.client.Bulk(ctx, &looks); err != nil {
+			return err
+		}
+		for i, t := range tables {
+			switch n, _ := found[i].Int(); {
+			case n == 0:
+			case t.span.Last < bs.keep.Oldest():
+				changes.Write("unlink", t.sorted, t.index)
+			default:
+				changes.Expire(t.sorted, bs.ttl(t))
+				changes.Expire(t.index, bs.ttl(t))
+			}
+		}
+		if err := bs.client.Bulk(ctx, &changes); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (bs *Boards) dated(g period.Grain, span period.Span) *table {
+	return &table{pairAt(bs.space, g.String()+"."+span.Last.String()), span}
 }
 
 // Drop deletes all the boards and their settings. Stop their writers first.
@@ -151,8 +191,7 @@ func (b Board) table(ctx context.Context) (*table, error) {
 	}
 	t := bs.recent[b.grain].Load()
 	if t == nil || !t.span.Contains(b.day) {
-		span := b.grain.Of(b.day)
-		t = &table{pairAt(bs.space, periodEntry(b.grain, span.Last)), span}
+		t = bs.dated(b.grain, b.grain.Of(b.day))
 		bs.recent[b.grain].Store(t)
 	}
 	return t, bs.keep.Check(t.span.Last)
@@ -189,7 +228,7 @@ func (b Board) sweep(ctx context.Context) {
 	}
 	gone, swept := bs.keep.Oldest()-1, &bs.swept[b.grain]
 	if seen := swept.Load(); seen != int32(gone) && swept.CompareAndSwap(seen, int32(gone)) && b.grain.Of(gone).Last == gone {
-		_ = pairAt(bs.space, periodEntry(b.grain, gone)).drop(ctx, bs.client) // Its TTL is the fallback.
+		_ = bs.dated(b.grain, b.grain.Of(gone)).drop(ctx, bs.client) // Its TTL is the fallback.
 	}
 }
 

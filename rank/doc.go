@@ -18,6 +18,7 @@
 //	Set, Add, KeepBest, Load   one script for all concurrent calls: HMGET, ZCARD, ZADD, ZREM, HSET
 //	                           the first write of a day also UNLINKs the board that has just expired
 //	Board.Remove               a script: HMGET, ZCARD, ZREM, HDEL
+//	SetKeepDays                EXISTS for each period, then PEXPIRE, PERSIST or UNLINK
 //	Top, Page                  ZREVRANGE, shared by concurrent calls for the same page
 //	Score                      one HMGET for all concurrent calls
 //	Rank, Around               one script for all concurrent calls: HMGET, ZCARD, ZREVRANK; Around adds ZREVRANGE

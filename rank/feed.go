@@ -6,8 +6,6 @@ import (
 	"encoding/binary"
 	"time"
 
-	"github.com/redis/go-redis/v9"
-
 	"github.com/tallybit/tallybit/period"
 	"github.com/tallybit/tallybit/redisx"
 )
@@ -222,8 +220,7 @@ type feedPaging struct {
 
 var feedPages = redisx.Merger[feedPaging, struct{}, []string]{
 	Plan: func(b *redisx.Batch, p feedPaging, calls []*redisx.Call[struct{}, []string]) func() error {
-		cmd := redis.NewStringSliceCmd(context.Background(), "zrevrangebylex", p.key, p.bound, "-", "limit", 0, p.n)
-		b.Add(redisx.Read, p.key, cmd)
+		cmd := readRun(b, "zrevrangebylex", p.key, p.bound, "-", "limit", 0, p.n)
 		return func() error {
 			for _, call := range calls {
 				call.Out = cmd.Val()

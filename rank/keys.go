@@ -1,22 +1,18 @@
 package rank
 
-import (
-	"strings"
-
-	"github.com/tallybit/tallybit/period"
-	"github.com/tallybit/tallybit/redisx"
-)
+import "github.com/tallybit/tallybit/redisx"
 
 // A board is a sorted set whose members start with a stamp, so that Redis's
 // own order settles ties, and a hash that finds a member's stamp:
 //
-//	sorted set   [stamp][member] → score
-//	hash         member → [stamp][score in decimal]
+//	sorted set   [stamp][score in decimal][space][member] → score
+//	hash         member → [stamp][score in decimal][space]
 //	             ""     → how many scripts have written
 //
 // A stamp is 7 bytes: the script's number in 6, big-endian, and the write's
 // place in that script in 1. A board inverts them, since it is read from the
-// top. With Config.LowestFirst, scores are stored negated.
+// top. With Config.LowestFirst, scores are stored negated. The score is spelled
+// out because reading it WITHSCORES costs Redis more than the rest of a page.
 //
 // A feed is a sorted set whose scores are all 0, so that it is ordered by bytes:
 //
@@ -43,14 +39,3 @@ func pairAt(space *redisx.Space, entry string) pair {
 func (p pair) keys() []string { return []string{p.sorted, p.index} }
 
 const allTime = "all"
-
-func periodEntry(g period.Grain, last period.Day) string { return g.String() + "." + last.String() }
-
-// lastDayOf returns the end of the period that key belongs to, if it is dated.
-func lastDayOf(key string) (period.Day, bool) {
-	tag, _, _ := strings.Cut(key, "}")
-	_, entry, _ := strings.Cut(tag, ":=")
-	_, date, _ := strings.Cut(entry, ".")
-	last, err := period.ParseDay(date)
-	return last, err == nil
-}

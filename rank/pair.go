@@ -15,7 +15,7 @@ import (
 // MaxID is the longest member, name of a feed or id of an item, in bytes.
 const MaxID = 512
 
-// scriptItems is the most members or ids in a script, and all that a stamp has room for.
+// scriptItems is the most changes in a script: all that a stamp has room for.
 const scriptItems = 256
 
 //go:embed *.lua
@@ -42,6 +42,14 @@ func (p pair) reply(cmd *redis.Cmd) ([]any, error) {
 	return values, err
 }
 
+// readRun is Batch.Read for a reply that is a run of a sorted set.
+func readRun(b *redisx.Batch, args ...any) *redis.StringSliceCmd {
+	cmd := redis.NewStringSliceCmd(context.Background(), args...)
+	key, _ := args[1].(string)
+	b.Add(redisx.Read, key, cmd)
+	return cmd
+}
+
 func (p pair) foreign() error {
 	return redisx.Errorf(redisx.ErrLayout, "%s or %s holds an entry that this package did not write", p.sorted, p.index)
 }
@@ -52,27 +60,26 @@ type removing struct {
 	script *redisx.Script
 }
 
-var removals = redisx.Merger[removing, []string, struct{}]{
+func (r removing) run(b *redisx.Batch, ids []any) func() error {
+	cmd := b.Run(r.script, r.keys(), ids...)
+	return func() error {
+		_, err := r.reply(cmd)
+		return err
+	}
+}
+
+// mergedIDs is the most ids in a removal that shares a script, and a connection, with others.
+const mergedIDs = 4
+
+var removals = redisx.Merger[removing, []any, struct{}]{
 	Writes: true,
-	Plan: func(b *redisx.Batch, r removing, calls []*redisx.Call[[]string, struct{}]) func() error {
+	Max:    scriptItems / 2,
+	Plan: func(b *redisx.Batch, r removing, calls []*redisx.Call[[]any, struct{}]) func() error {
 		var ids []any
 		for _, call := range calls {
-			for _, id := range call.In {
-				ids = append(ids, id)
-			}
+			ids = append(ids, call.In...)
 		}
-		var cmds []*redis.Cmd
-		for part := range slices.Chunk(ids, scriptItems) {
-			cmds = append(cmds, b.Run(r.script, r.keys(), part...))
-		}
-		return func() error {
-			for _, cmd := range cmds {
-				if _, err := r.reply(cmd); err != nil {
-					return err
-				}
-			}
-			return nil
-		}
+		return r.run(b, ids)
 	},
 }
 
@@ -82,11 +89,28 @@ func (p pair) remove(ctx context.Context, c *redisx.Client, s *redisx.Script, wh
 			return err
 		}
 	}
-	if len(ids) == 0 {
-		return nil
+	r, begun := removing{p, s}, false
+	for part := range slices.Chunk(ids, scriptItems) {
+		args := make([]any, len(part))
+		for i, id := range part {
+			args[i] = id
+		}
+		if len(ids) <= mergedIDs {
+			_, err := removals.Do(ctx, c, p.sorted, r, args)
+			return err
+		}
+		var b redisx.Batch
+		verdict := r.run(&b, args)
+		err := c.Bulk(ctx, &b)
+		if err == nil {
+			err = verdict()
+		}
+		if err != nil {
+			return redisx.HalfDone(begun, err)
+		}
+		begun = true
 	}
-	_, err := removals.Do(ctx, c, p.sorted, removing{p, s}, slices.Clone(ids))
-	return err
+	return nil
 }
 
 func (p pair) drop(ctx context.Context, c *redisx.Client) error {

@@ -9,18 +9,14 @@ local function open(ids)
   local entries = redis.call('HMGET', index, '', unpack(ids))
   local size = redis.call('ZCARD', sorted)
   if (size > 0) == (entries[1] ~= false) then
-    return tonumber(entries[1]) or 0, size, entries
+    return (entries[1] or 0) + 0, size, entries
   end
 end
 
 -- Returns n as 6 bytes, big-endian.
 local function bytes(n)
-  local digits = {}
-  for i = 6, 1, -1 do
-    digits[i] = n % 256
-    n = (n - digits[i]) / 256
-  end
-  return string.char(unpack(digits))
+  local a, b, c, d, e = n % 2 ^ 40, n % 2 ^ 32, n % 2 ^ 24, n % 2 ^ 16, n % 256
+  return string.char((n - a) / 2 ^ 40, (a - b) / 2 ^ 32, (b - c) / 2 ^ 24, (c - d) / 2 ^ 16, (d - e) / 256, e)
 end
 
 -- Takes ids out of the index, after their items have left the sorted set.

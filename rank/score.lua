@@ -2,7 +2,7 @@
 -- ARGV  the TTL in milliseconds or 0; "set", "add" or "best"; then a member and
 --       a number for each change
 -- Unless it sets, it returns each score afterwards, or nil for a refused sum.
-local ARGV, tonumber, sub = ARGV, tonumber, string.sub
+local ARGV, sub, char, format = ARGV, string.sub, string.char, string.format
 local limit, ttl, kind = 2 ^ 53, ARGV[1], ARGV[2]
 local members = {}
 for i = 1, #ARGV / 2 - 1 do members[i] = ARGV[2 * i + 1] end
@@ -14,9 +14,9 @@ local scores, latest, stale, fresh, fields, n = {}, {}, {}, {}, {'', writes + 1}
 for i = 1, #members do
   local member, score = members[i], ARGV[2 * i + 2]
   local entry = latest[member] or entries[i + 1]
-  local old = entry and sub(entry, 8)
+  local old = entry and sub(entry, 8, -2)
   if kind ~= 'set' then
-    local was, new = old and tonumber(old), tonumber(score)
+    local was, new = old and old + 0, score + 0
     if was and kind == 'best' then
       if new < was then score, new = old, was end
     elseif was then
@@ -25,18 +25,17 @@ for i = 1, #members do
         score, new = old, false
       else
         new = was + new
-        score = string.format('%.0f', new)
+        score = format(new * new < 2 ^ 62 and '%d' or '%.0f', new) -- The first is faster, but may have only 32 bits.
       end
     end
     scores[i] = new
   end
   if score ~= old then
-    local place = string.char(256 - i)
-    if entry then stale[#stale + 1] = sub(entry, 1, 7) .. member end
-    entry = run .. place .. score
+    if entry then stale[#stale + 1] = entry .. member end
+    entry = run .. char(256 - i) .. score .. ' '
     latest[member] = entry
     fresh[n + 1] = score
-    fresh[n + 2] = run .. place .. member
+    fresh[n + 2] = entry .. member
     fields[n + 3] = member
     fields[n + 4] = entry
     n = n + 2

@@ -5,6 +5,7 @@ import (
 	"math"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/redis/go-redis/v9"
 
@@ -42,49 +43,46 @@ func (b Board) view(ctx context.Context, argErr error) (view, error) {
 	return view{t, b.boards.sign}, err
 }
 
-// readScored is Batch.Read for a reply that is members with their scores.
-func readScored(b *redisx.Batch, command, key string, args ...any) *redis.ZSliceCmd {
-	cmd := redis.NewZSliceCmd(context.Background(), append([]any{command, key}, args...)...)
-	b.Add(redisx.Read, key, cmd)
-	return cmd
-}
-
-// scored converts members and scores that came through a script.
-func scored(reply any) []redis.Z {
-	flat, _ := reply.([]any)
-	run := make([]redis.Z, len(flat)/2)
-	for i := range run {
-		text, _ := flat[2*i+1].(string)
-		score, _ := strconv.ParseFloat(text, 64) // Redis wrote it.
-		run[i] = redis.Z{Member: flat[2*i], Score: score}
+// texts converts a list that came through a script.
+func texts(reply any) []string {
+	values, _ := reply.([]any)
+	run := make([]string, len(values))
+	for i, value := range values {
+		run[i], _ = value.(string)
 	}
 	return run
 }
 
+// decode reads a member of the sorted set, or an entry of the index, whose member is empty.
+func (v view) decode(stored string) (Entry, error) {
+	number, member, ok := strings.Cut(stored[min(stampLen, len(stored)):], " ")
+	score, err := strconv.ParseInt(number, 10, 64)
+	if !ok || err != nil || score < -MaxScore || score > MaxScore {
+		return Entry{}, v.foreign()
+	}
+	return Entry{Member: member, Score: v.sign * score}, nil
+}
+
 // entries decodes a run of the sorted set that has the given number of members before it.
-func (v view) entries(run []redis.Z, before int64) ([]Entry, error) {
-	entries := make([]Entry, len(run))
-	for i, z := range run {
-		stamped, _ := z.Member.(string)
-		if len(stamped) <= stampLen || z.Score != math.Trunc(z.Score) || math.Abs(z.Score) > float64(MaxScore) {
-			return nil, v.foreign()
+func (v view) entries(run []string, before int64) (entries []Entry, err error) {
+	entries = make([]Entry, len(run))
+	for i, stored := range run {
+		if entries[i], err = v.decode(stored); err != nil {
+			return nil, err
 		}
-		entries[i] = Entry{stamped[stampLen:], v.sign * int64(z.Score), before + int64(i) + 1}
+		entries[i].Rank = before + int64(i) + 1
 	}
 	return entries, nil
 }
 
 // score decodes member's entry in the index.
 func (v view) score(member string, entry any) (int64, error) {
-	text, found := entry.(string)
+	stored, found := entry.(string)
 	if !found {
 		return 0, redisx.Errorf(redisx.ErrNotFound, "%q is not on the board", member)
 	}
-	score, err := strconv.ParseInt(text[min(stampLen, len(text)):], 10, 64)
-	if err != nil {
-		return 0, v.foreign()
-	}
-	return v.sign * score, nil
+	e, err := v.decode(stored)
+	return e.Score, err
 }
 
 // Top returns the best n entries, or all if there are fewer.
@@ -111,7 +109,7 @@ type paging struct {
 
 var pages = redisx.Merger[paging, struct{}, []Entry]{
 	Plan: func(b *redisx.Batch, p paging, calls []*redisx.Call[struct{}, []Entry]) func() error {
-		cmd := readScored(b, "zrevrange", p.sorted, p.first, p.first+p.n-1, "withscores")
+		cmd := readRun(b, "zrevrange", p.sorted, p.first, p.first+p.n-1)
 		return func() error {
 			entries, err := p.entries(cmd.Val(), p.first)
 			calls[0].Out = entries
@@ -212,7 +210,7 @@ func (r reaching) standing(member string, rank int64, found any) ([]Entry, error
 	case rank < 0 && found != nil:
 		return nil, r.foreign()
 	case rank >= 0 && r.reach > 0:
-		return r.entries(scored(found), max(0, rank-int64(r.reach)))
+		return r.entries(texts(found), max(0, rank-int64(r.reach)))
 	}
 	score, err := r.score(member, found)
 	if err != nil {

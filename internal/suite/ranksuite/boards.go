@@ -230,15 +230,17 @@ func periods(t *testing.T, e *suite.Env) {
 func changeKeepDays(t *testing.T, e *suite.Env) {
 	e.SetNow(noon)
 	ctx, bs, other := t.Context(), open(t, e.Client, rank.Config{KeepDays: 9}), open(t, e.NewClient(t), rank.Config{})
-	for _, b := range []rank.Board{bs.On(period.Daily, today-5), bs.On(period.Daily, today), bs.AllTime()} {
+	for _, b := range []rank.Board{bs.On(period.Daily, today-5), bs.On(period.Daily, today), bs.On(period.Weekly, redisx.MaxDay), bs.Current(period.Monthly), bs.AllTime()} {
 		suite.OK(t, b.Set(ctx, "a", 1))
 	}
 	suite.OK(t, bs.SetKeepDays(ctx, 3))
+	expireIn(t, e, "month.2025-01-31", 19*day+day/2)
+	expireIn(t, e, "week.2100-01-03", time.Duration(redisx.MaxDay-today+6)*day+day/2)
 	suite.OK(t, other.Current(period.Weekly).Set(ctx, "a", 1))
 	expireIn(t, e, "day.2025-01-15", 3*day+day/2)
 	expireIn(t, e, "week.2025-01-19", 7*day+day/2)
 	expireIn(t, e, "all", 0)
-	suite.Equal(t, len(e.Keys(t)), 7)
+	suite.Equal(t, len(e.Keys(t)), 11)
 	suite.Is(t, errOf(other.On(period.Daily, today-5).Len(ctx)), redisx.ErrExpired)
 }
 

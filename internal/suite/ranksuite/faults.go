@@ -1,6 +1,7 @@
 package ranksuite
 
 import (
+	"context"
 	"errors"
 	"slices"
 	"strings"
@@ -8,6 +9,8 @@ import (
 	"sync/atomic"
 	"testing"
 	"time"
+
+	"github.com/redis/go-redis/v9"
 
 	"github.com/tallybit/tallybit/internal/suite"
 	"github.com/tallybit/tallybit/period"
@@ -61,6 +64,28 @@ func lostReplies(t *testing.T, e *suite.Env) {
 	}
 	ranks(t, b, "a", "c", "d")
 	suite.Equal(t, idsOf(read(t, f, 5)), []string{"2"})
+}
+
+// largeRemoveHoldsUpNobody makes another call in the middle of each of a large removal's round trips.
+func largeRemoveHoldsUpNobody(t *testing.T, e *suite.Env) {
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	defer cancel()
+	spy, entries := e.Spy(t), tied(600)
+	b := open(t, spy.Client, rank.Config{}).AllTime()
+	suite.Must(b.Load(ctx, suite.Seq(entries)))(t)
+	var members []string
+	for _, entry := range entries[1:] {
+		members = append(members, entry.Member)
+	}
+	spy.After(func(cmds []redis.Cmder) error {
+		if strings.HasPrefix(cmds[0].Name(), "eval") {
+			return errOf(b.Len(ctx))
+		}
+		return nil
+	})
+	suite.OK(t, b.Remove(ctx, members...))
+	spy.After(nil)
+	suite.Equal(t, all(t, b), entries[:1])
 }
 
 func killedLoad(t *testing.T, e *suite.Env) {
@@ -186,8 +211,8 @@ func pinnedBytes(t *testing.T, e *suite.Env) {
 	suite.OK(t, b.Set(ctx, "ann", 1))
 	suite.OK(t, b.Set(ctx, "ann", 42))
 	const stamp = "\xff\xff\xff\xff\xff\xfe\xff"
-	suite.Equal(t, e.Admin.ZScore(ctx, e.Prefix+":{rank:b:=all}:z", stamp+"ann").Val(), -42)
-	suite.Equal(t, e.Admin.HGetAll(ctx, e.Prefix+":{rank:b:=all}:h").Val(), map[string]string{"": "2", "ann": stamp + "-42"})
+	suite.Equal(t, e.Admin.ZScore(ctx, e.Prefix+":{rank:b:=all}:z", stamp+"-42 ann").Val(), -42)
+	suite.Equal(t, e.Admin.HGetAll(ctx, e.Prefix+":{rank:b:=all}:h").Val(), map[string]string{"": "2", "ann": stamp + "-42 "})
 
 	suite.OK(t, f.Push(ctx, rank.Item{ID: "c1", At: time.Unix(0, 1)}))
 	suite.OK(t, f.Push(ctx, rank.Item{ID: "c2", At: time.Unix(0, 0x0102), Body: "hi"}))

@@ -20,7 +20,7 @@ func Run(t *testing.T, s suite.Server) {
 		loadRejectsByPosition, loadOutlivesItsBoard, badBoardInput,
 		feedPagesBesideArrivals, feedMatchesAModel, concurrentPushes, badFeedInput,
 		loneCallsAreOneRoundTrip, lostReplies, killedLoad, evictedKeys, flushIsNoticed, concurrentOpen, wrongType, hostileNames,
-		dropSparesNeighbours, pinnedBytes, golden,
+		largeRemoveHoldsUpNobody, dropSparesNeighbours, pinnedBytes, golden,
 	)
 }
 
