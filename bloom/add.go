@@ -38,7 +38,8 @@ func (f *Filter) Load(ctx context.Context, items iter.Seq2[string, error]) (redi
 // in any process, at most one gets true. As with MayContain, about ErrorRate of
 // the new items are taken for old ones.
 //
-// It is sent once: if the reply is lost, the error is redisx.ErrUnknownOutcome.
+// It is sent once: if the reply is lost, the error is redisx.ErrUnknownOutcome. So it is
+// where a Rebuild or a new window takes over during the call and leaves the answer in doubt.
 func (f *Filter) AddNew(ctx context.Context, item string) (bool, error) {
 	w := writer{Filter: f}
 	isNew, err := w.addNew(ctx, xxhash.Sum64String(item))
@@ -114,7 +115,12 @@ func (w *writer) addNew(ctx context.Context, hash uint64) (bool, error) {
 			isNew = after.current.is(st.current)
 		}
 	}
-	return isNew, w.checkLoss(st, found)
+	if err = w.checkLoss(st, found); err == nil && first != nil && !isNew {
+		// Callers that found this one's bits were told "old". If one of them, and not one
+		// who was told "new", came first in the successor, then false would lose the item.
+		err = redisx.Errorf(redisx.ErrUnknownOutcome, "the item is in the filter, which was replaced during the call, so whether it was new is not known")
+	}
+	return isNew, err
 }
 
 func (w *writer) writeOne(ctx context.Context, a access, hash uint64) (marks, error) {

@@ -127,28 +127,37 @@ func rebuildKilledAtAnyStep(t *testing.T, e *suite.Env) {
 	})
 }
 
-// A Rebuild switches between any two round trips of an add.
+// A Rebuild switches between any two round trips of an add, whose item is repeated before
+// the switch, after it or never. One caller is told "new", or the first that it cannot be known.
 func callsThatStraddleARebuild(t *testing.T, e *suite.Env) {
 	ctx := t.Context()
-	for n, stopped := 0, true; stopped; n++ {
-		e.Flush(t)
-		var (
-			spy         = e.Spy(t)
-			f, slow     = open(t, e, several), openOn(t, spy.Client, several)
-			thaw        func() error
-			first, next bool
-		)
-		suite.Must(f.Rebuild(ctx, after(func() {
-			stopped, thaw = frozen(t, spy, n, func(ctx context.Context) (err error) {
-				first, err = slow.AddNew(ctx, "x")
-				return errors.Join(err, slow.Add(ctx, "y"))
-			})
-		}, nil), bloom.Size{}))(t)
-		next = suite.Must(f.AddNew(ctx, "x"))(t)
-		suite.OK(t, thaw())
-		suite.Equal(t, first, !next)
-		holds(t, f, "x", "y")
-		tidy(t, e)
+	for _, repeated := range []string{"before", "after", "never"} {
+		for n, stopped := 0, true; stopped; n++ {
+			e.Flush(t)
+			var (
+				spy           = e.Spy(t)
+				f, slow       = open(t, e, several), openOn(t, spy.Client, several)
+				thaw          func() error
+				first, second bool
+				doubt         error
+			)
+			suite.Must(f.Rebuild(ctx, after(func() {
+				stopped, thaw = frozen(t, spy, n, func(ctx context.Context) error {
+					first, doubt = slow.AddNew(ctx, "x")
+					return slow.Add(ctx, "y")
+				})
+				second = repeated == "before" && suite.Must(f.AddNew(ctx, "x"))(t)
+			}, nil), bloom.Size{}))(t)
+			second = second || repeated == "after" && suite.Must(f.AddNew(ctx, "x"))(t)
+			suite.OK(t, thaw())
+			if doubt == nil || repeated == "never" {
+				suite.Equal(t, []any{first, doubt}, []any{!second, nil})
+			} else {
+				suite.Is(t, doubt, redisx.ErrUnknownOutcome, "is in the filter")
+			}
+			holds(t, f, "x", "y")
+			tidy(t, e)
+		}
 	}
 }
 
