@@ -86,30 +86,22 @@ func (f *Filter) prepare(ctx context.Context, claim *state) error {
 	if err != nil {
 		return err
 	}
-	blocks := g.pattern(liveBit)
-	err = f.eachShard(ctx, g, func(b *redisx.Batch, shard int) func() error {
-		blank := slices.Concat(blocks[:g.shardBytes(shard)], make([]byte, ownerBytes))
-		b.Run(createShard, g.keys[shard:shard+1], blank, claim.TTL.Milliseconds())
-		return nil
-	})
-	if err != nil || old == nil {
+	if err := f.flag(ctx, createShard, g, liveBit, claim.TTL.Milliseconds()); err != nil || old == nil {
 		return err
 	}
-	return f.mark(ctx, supersedeShard, old, g.token)
+	return f.flag(ctx, supersedeShard, old, supersededBit, g.token)
 }
 
-// pattern returns the blocks of a full shard, with only these flags set.
-func (s shape) pattern(flags byte) []byte {
-	data := make([]byte, s.shardBytes(0))
-	s.setFlags(data, flags)
-	return data
-}
+// patternBytes is how much of a shard a script writes at a time.
+const patternBytes = 8 << 10
 
-// mark runs supersedeShard or reinstateShard on all of g.
-func (f *Filter) mark(ctx context.Context, script *redisx.Script, g *generation, token string) error {
-	flags := g.pattern(supersededBit)
+// flag runs a script that sets or clears a flag, with its last argument, on all of g.
+func (f *Filter) flag(ctx context.Context, script *redisx.Script, g *generation, flag byte, last any) error {
+	pattern := make([]byte, patternBytes/g.blockBytes*g.blockBytes)
+	g.setFlags(pattern, flag)
 	return f.eachShard(ctx, g, func(b *redisx.Batch, shard int) func() error {
-		b.Run(script, g.withScratch(shard), flags[:g.shardBytes(shard)], token)
+		size := g.shardBytes(shard)
+		b.Run(script, g.withScratch(shard), pattern[:min(size, len(pattern))], size, last)
 		return nil
 	})
 }
@@ -167,7 +159,7 @@ func (f *Filter) giveUp(ctx context.Context, claim *state, cause error) (switche
 		_ = f.unlink(ctx, g)
 	}
 	if st.current != nil && st.current.is(claim.current) {
-		_ = f.mark(ctx, reinstateShard, st.current, g.token)
+		_ = f.flag(ctx, reinstateShard, st.current, supersededBit, g.token)
 	}
 	return false, cause
 }

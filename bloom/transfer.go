@@ -95,8 +95,9 @@ func (f *Filter) importFrom(ctx context.Context, r io.Reader) error {
 	}
 	return f.replace(ctx, st, s, builtFields(size), func(g *generation) error {
 		return readSummed(r, func(r io.Reader) error {
+			room := make([]byte, g.shardBytes(0))
 			for shard := range g.keys {
-				data := make([]byte, g.shardBytes(shard))
+				data := room[:g.shardBytes(shard)]
 				if _, err := io.ReadFull(r, data); err != nil {
 					return err
 				}
