@@ -11,6 +11,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/tallybit/tallybit/internal/share"
 	"github.com/tallybit/tallybit/redisx"
 )
 
@@ -88,7 +89,7 @@ type Filter struct {
 	seen      atomic.Pointer[state]
 	rechecked atomic.Pointer[time.Time]
 	parsing   sync.Mutex // so that one caller, not all, names a new generation's keys
-	renewals  shared[*state]
+	renewals  share.Calls[struct{}, *state]
 }
 
 // Open returns the filter called name, and allocates it if it is new. Settings

@@ -5,6 +5,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/tallybit/tallybit/internal/share"
 	"github.com/tallybit/tallybit/redisx"
 )
 
@@ -31,14 +32,14 @@ type Loader[T any] func(ctx context.Context, key string) (T, error)
 func Guard[T any](f *Filter, load Loader[T]) Loader[T] {
 	var (
 		g     = guard{filter: f}
-		loads shared[T]
+		loads share.Calls[string, T]
 	)
 	return func(ctx context.Context, key string) (T, error) {
 		if g.rulesOut(ctx, key) {
 			var none T
 			return none, redisx.Errorf(redisx.ErrNotFound, "bloom: guard %q: %.80q is not in the filter", f.name, key)
 		}
-		return loads.do(ctx, key, func(ctx context.Context) (T, error) { return load(ctx, key) })
+		return loads.Do(ctx, key, func(ctx context.Context) (T, error) { return load(ctx, key) })
 	}
 }
 

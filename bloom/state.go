@@ -68,7 +68,7 @@ func (f *Filter) onCurrent(ctx context.Context, mode redisx.Mode, op func(*state
 	for st := f.recent(ctx); ; {
 		var err error
 		if f.due(st) {
-			if st, err = f.renewals.do(ctx, "", f.renewDetached); err != nil {
+			if st, err = f.renewals.Do(ctx, struct{}{}, f.renewDetached); err != nil {
 				return nil, 0, err
 			}
 		}

@@ -109,7 +109,7 @@ func guardSharesLoads(t *testing.T, e *suite.Env) {
 // awaitWaiters returns when n goroutines wait for a shared load.
 func awaitWaiters(t *testing.T, n int) {
 	t.Helper()
-	waiting, stacks := regexp.MustCompile(`\[select[^\n]*\n[^\n]*bloom\.\(\*shared\[`), make([]byte, 8<<20)
+	waiting, stacks := regexp.MustCompile(`\[select[^\n]*\n[^\n]*share\.\(\*Calls\[`), make([]byte, 8<<20)
 	suite.Eventually(t, "all callers waiting", func() bool {
 		return len(waiting.FindAll(stacks[:runtime.Stack(stacks, true)], -1)) == n
 	})
