@@ -30,25 +30,44 @@ type Stats struct {
 // whole site if no page is given.
 func (c *Counter) Count(ctx context.Context, span period.Span, pages ...string) (_ Stats, err error) {
 	defer c.explain(&err, "count")
-	targets, err := c.choose(pages...)
+	s, err := c.choose(pages...)
 	if err != nil {
 		return Stats{}, err
 	}
-	return c.count(ctx, span, targets)
+	return c.count(ctx, span, s)
 }
 
 // Other returns the traffic over span of the pages that came after Config.MaxPages was reached.
 func (c *Counter) Other(ctx context.Context, span period.Span) (_ Stats, err error) {
 	defer c.explain(&err, "count other")
-	return c.count(ctx, span, c.everywhere(otherLabel))
+	return c.count(ctx, span, subject{label: otherLabel})
 }
 
-func (c *Counter) count(ctx context.Context, span period.Span, targets []target) (Stats, error) {
-	stats, err := c.report(ctx, span, len(targets), func(r *reader) { r.result(span, targets) })
-	if err != nil {
-		return Stats{}, err
+func (c *Counter) count(ctx context.Context, span period.Span, s subject) (Stats, error) {
+	return c.answer(ctx, query{s, span, 1, true}, func(r *reader, targets []target) { r.result(span, targets) })
+}
+
+// question is what concurrent callers must have in common to share an answer.
+type question struct {
+	span   period.Span
+	label  string
+	perDay int // tells Online from Count
+}
+
+// answer is report for a single result. Those about the site or "other", which
+// every caller asks alike and which read many shards, are shared.
+func (c *Counter) answer(ctx context.Context, q query, ask func(*reader, []target)) (Stats, error) {
+	read := func(ctx context.Context) (Stats, error) {
+		stats, err := c.report(ctx, q, ask)
+		if err != nil {
+			return Stats{}, err
+		}
+		return stats[0], nil
 	}
-	return stats[0], nil
+	if q.label == "" {
+		return read(ctx)
+	}
+	return c.counts.Fresh(ctx, question{q.span, q.label, q.perDay}, read)
 }
 
 // Point is the traffic of one day, week or month.
@@ -65,11 +84,11 @@ func (c *Counter) Series(ctx context.Context, span period.Span, by period.Grain,
 	if !by.Valid() {
 		return nil, redisx.Errorf(redisx.ErrInvalid, "%v is not Daily, Weekly or Monthly", by)
 	}
-	targets, err := c.choose(pages...)
+	s, err := c.choose(pages...)
 	if err != nil {
 		return nil, err
 	}
-	stats, err := c.report(ctx, span, len(targets), func(r *reader) {
+	stats, err := c.report(ctx, query{s, span, 1, by == period.Monthly}, func(r *reader, targets []target) {
 		for _, p := range span.Periods(by) {
 			r.result(p.Intersect(span), targets)
 		}
@@ -100,16 +119,17 @@ func (c *Counter) Hours(ctx context.Context, span period.Span, pages ...string) 
 	case span.Len() > maxHourlyDays:
 		return nil, redisx.Errorf(redisx.ErrInvalid, "span %v has %d days; ask for at most %d at a time", span, span.Len(), maxHourlyDays)
 	}
-	targets, err := c.choose(pages...)
+	s, err := c.choose(pages...)
 	if err != nil {
 		return nil, err
 	}
 	var hours []Hour
-	stats, err := c.report(ctx, span, 24*len(targets), func(r *reader) {
+	stats, err := c.report(ctx, query{s, span, 24, false}, func(r *reader, targets []target) {
+		hours = nil
 		for day := range span.Days() {
 			stored := slices.DeleteFunc(slices.Clone(targets), func(t target) bool { return len(r.calendar.daysOf(t, day.Span())) == 0 })
 			for _, t := range stored {
-				if t.label != siteLabel {
+				if t.isPage() {
 					r.beforeHours(t, day)
 				}
 			}

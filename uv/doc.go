@@ -9,6 +9,7 @@
 //	2025-01-15          hash     the day's views by label: site, other, =page
 //	2025-01-15:label    string   the label's visitors, a HyperLogLog
 //	2025-01-15:loads    hash     receipts, so that a load counts once
+//	2025-01-15:top      zset     the leading pages, their views up to 31 behind
 //	2025-01-15h07…               the first two again, for an hour
 //	2025-01             string   the seal of a month's rollups; any write deletes it
 //	2025-01:label       string   a rollup: a finished month's sum, cached by a report
@@ -20,8 +21,8 @@
 //	Hit                          one script, shared by concurrent calls
 //	Load                         scripts: views 250 pages at a time, then ready-made sketches
 //	Count, Series, Hours, Other  HMGET and GET or PFCOUNT for a day; MGET for a month
-//	Top                          HSCAN for a day, MGET for a month, then as Count
-//	Online, Span                 GET
-//	DropSpan, DropPage           UNLINK and HDEL, of keys found through days and HSCAN
+//	Top                          ZREVRANGE or else HSCAN for a day, MGET for a month, then as Count
+//	Online, Span                 MGET, GET
+//	DropSpan, DropPage           UNLINK, HDEL and ZREM, of keys found through days and HSCAN
 //	Drop                         SCAN and UNLINK
 package uv

@@ -22,59 +22,20 @@ func (c *Counter) DropSpan(ctx context.Context, span period.Span) (err error) {
 	if err := redisx.CheckSpan(span); err != nil {
 		return err
 	}
-	cal, err := c.calendar(ctx)
+	s, cal, err := c.newSweeper(ctx)
 	if err != nil {
 		return err
 	}
-	p := c.plainPipe(ctx)
-	if err := c.eachKey(&p, cal.days(span), func(_ period.Day, key string) { p.batch.Write("unlink", key) }); err != nil {
+	if err := s.eachKey(cal.days(span), func(shard int, _ period.Day, key string) { s.unlink(shard, key) }); err != nil {
 		return err
 	}
-	for shard := range c.shards {
+	for shard := range cal.site {
 		for _, day := range cal.daysOf(target{shard, siteLabel}, span) {
-			p.batch.Write("setbit", c.daysKey(shard), int(day), 0)
-			p.then(nil)
+			s.batch.Write("setbit", c.daysKey(shard), int(day), 0)
+			s.then(nil)
 		}
 	}
-	return p.flush()
-}
-
-// eachKey has change add a command to p for each key of the days, and deletes
-// the rollups that hold their figures.
-func (c *Counter) eachKey(p *pipe, days []period.Day, change func(day period.Day, key string)) error {
-	for _, day := range days {
-		m, buckets, scan := monthOf(day), c.bucketsOn(day), c.newScanner(p.ctx)
-		for shard := range c.shards {
-			for _, b := range buckets {
-				sketch := func(label string, _ int64) {
-					if change(day, c.sketchKey(shard, b, label)); b == buckets[0] {
-						p.batch.Write("unlink", c.rollupKey(shard, m, label))
-					}
-					p.then(nil)
-				}
-				sketch(siteLabel, 0)
-				sketch(otherLabel, 0)
-				scan.table(c.tableKey(shard, b), sketch)
-			}
-		}
-		if err := cmp.Or(scan.drain(), p.flush()); err != nil {
-			return err
-		}
-		// The tables go after the sketches, since a second run finds those through them.
-		for shard := range c.shards {
-			change(day, c.loadsKey(shard, buckets[0]))
-			for _, b := range buckets {
-				change(day, c.tableKey(shard, b))
-			}
-		}
-		if err := p.flush(); err != nil {
-			return err
-		}
-		for shard := range c.shards {
-			p.batch.Write("unlink", c.sealKey(shard, m), c.rollupKey(shard, m, rankingLabel))
-		}
-	}
-	return p.flush()
+	return s.flush()
 }
 
 // DropPage deletes a page's figures for all time. The site's stay as they are.
@@ -84,25 +45,118 @@ func (c *Counter) DropPage(ctx context.Context, page string) (err error) {
 	if err := checkPages(page); err != nil {
 		return err
 	}
-	cal, err := c.calendar(ctx)
+	s, cal, err := c.newSweeper(ctx)
 	if err != nil {
 		return err
 	}
-	p, days, shard, label := c.plainPipe(ctx), cal.days(allTime), c.shardOf(page), pageMark+page
+	days, t := cal.days(allTime), c.targetOf(page)
 	for _, day := range days {
+		s.batch.Write("zrem", leadersOf(c.tableKey(t.shard, dayBucket(day))), t.label)
 		for _, b := range c.bucketsOn(day) {
-			p.batch.Write("unlink", c.sketchKey(shard, b, label))
-			p.batch.Write("hdel", c.tableKey(shard, b), label)
-			p.then(nil)
+			s.unlink(t.shard, c.sketchKey(t.shard, b, t.label))
+			s.batch.Write("hdel", c.tableKey(t.shard, b), t.label)
+			s.then(nil)
 		}
 	}
-	if err := p.flush(); err != nil {
+	if err := s.sweep(); err != nil {
 		return err
 	}
-	for _, day := range days {
-		m := monthOf(day)
-		p.batch.Write("unlink", c.sealKey(shard, m), c.rollupKey(shard, m, label), c.rollupKey(shard, m, rankingLabel))
-		p.then(nil)
+	s.unseal(t.shard, days, t.label)
+	return s.sweep()
+}
+
+// unlinkKeys is how many keys one UNLINK takes.
+const unlinkKeys = 250
+
+// sweeper is a pipe that also deletes keys, many to a command.
+type sweeper struct {
+	*Counter
+	pipe
+	doomed [][]any // for each shard, an UNLINK in the making
+}
+
+func (c *Counter) newSweeper(ctx context.Context) (*sweeper, *calendar, error) {
+	cal, err := c.calendar(ctx)
+	return &sweeper{Counter: c, pipe: c.plainPipe(ctx), doomed: make([][]any, len(c.shards))}, cal, err
+}
+
+func (s *sweeper) unlink(shard int, key string) {
+	if s.doomed[shard] == nil {
+		s.doomed[shard] = []any{"unlink"}
 	}
-	return p.flush()
+	if s.doomed[shard] = append(s.doomed[shard], key); len(s.doomed[shard]) > unlinkKeys {
+		s.queue(shard)
+	}
+}
+
+func (s *sweeper) queue(shard int) {
+	if args := s.doomed[shard]; args != nil {
+		s.doomed[shard] = nil
+		s.batch.Write(args...)
+		s.weigh(len(args)/16, nil)
+	}
+}
+
+// sweep sends all that is waiting.
+func (s *sweeper) sweep() error {
+	for shard := range s.doomed {
+		s.queue(shard)
+	}
+	return s.flush()
+}
+
+// eachKey passes each key of the days to change, which adds a command to s, and
+// deletes the rollups that hold their figures.
+func (s *sweeper) eachKey(days []period.Day, change func(shard int, day period.Day, key string)) error {
+	eachTable := func(visit func(shard int, b bucket, isDay bool)) {
+		for _, day := range days {
+			for i, b := range s.bucketsOn(day) {
+				for shard := range s.shards {
+					visit(shard, b, i == 0)
+				}
+			}
+		}
+	}
+	scan := s.newScanner(s.ctx)
+	eachTable(func(shard int, b bucket, isDay bool) {
+		table, m := s.tableKey(shard, b), monthOf(b.day)
+		sketch := func(label string, _ int64) {
+			if change(shard, b.day, sketchOf(table, label)); isDay {
+				s.unlink(shard, s.rollupKey(shard, m, label))
+			}
+		}
+		sketch(siteLabel, 0)
+		sketch(otherLabel, 0)
+		scan.table(table, sketch)
+	})
+	if err := cmp.Or(scan.drain(), s.sweep()); err != nil {
+		return err
+	}
+	// The tables go after the sketches, since a second run finds those through them.
+	eachTable(func(shard int, b bucket, isDay bool) {
+		if change(shard, b.day, s.tableKey(shard, b)); isDay {
+			change(shard, b.day, s.loadsKey(shard, b))
+			change(shard, b.day, leadersOf(s.tableKey(shard, b)))
+		}
+	})
+	if err := s.sweep(); err != nil {
+		return err
+	}
+	for shard := range s.shards {
+		s.unseal(shard, days)
+	}
+	return s.sweep()
+}
+
+// unseal voids a shard's rollups for the months of the days, and deletes those of the ranking and the labels.
+func (s *sweeper) unseal(shard int, days []period.Day, labels ...string) {
+	for i, day := range days {
+		if i == 0 || days[i-1] < day.Month().First {
+			m := monthOf(day)
+			s.unlink(shard, s.sealKey(shard, m))
+			for _, label := range append(labels, rankingLabel) {
+				s.unlink(shard, s.rollupKey(shard, m, label))
+			}
+		}
+	}
 }

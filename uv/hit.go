@@ -7,6 +7,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/redis/go-redis/v9"
+
 	"github.com/tallybit/tallybit/period"
 	"github.com/tallybit/tallybit/redisx"
 )
@@ -66,15 +68,25 @@ func (c *Counter) Hit(ctx context.Context, v Visit) (err error) {
 	if h.shard = c.shardOf(v.Page); v.Page == "" {
 		h.shard = m.register() % len(c.shards)
 	}
-	_, err = hitMerger.Do(ctx, c.client, string(c.shards[h.shard]), group, h)
-	return err
+	for {
+		if group.slotted = c.client.Slotted(); group.slotted && c.siteShards() < len(c.shards) {
+			if err := c.layout.Set(ctx, redisx.Field{Name: spreadField, Want: "true"}); err != nil {
+				return err
+			}
+		}
+		_, err = hitMerger.Do(ctx, c.client, string(c.shards[h.shard]), group, h)
+		if err == nil || group.slotted || !redis.HasErrorPrefix(err, "CROSSSLOT") { // The client has just learnt of slots.
+			return err
+		}
+	}
 }
 
 type hitGroup struct {
 	counter *Counter
 	stamp
-	tick   int64
-	online bool
+	tick    int64
+	online  bool
+	slotted bool
 }
 
 type hit struct {
@@ -91,7 +103,7 @@ func planHits(batch *redisx.Batch, g hitGroup, calls []*redisx.Call[hit, struct{
 	c, buckets, month := g.counter, g.counter.bucketsAt(g.stamp), monthOf(g.day)
 	// Where one script may touch every shard, the site keeps to the first: one sketch to store and read, not many.
 	home := 0
-	if c.client.Slotted() {
+	if g.slotted {
 		home = calls[0].In.shard
 	}
 	keys := append(make([]string, 0, 8+3*len(calls)), c.daysKey(home))
@@ -125,6 +137,7 @@ func planHits(batch *redisx.Batch, g hitGroup, calls []*redisx.Call[hit, struct{
 	for len(hits) > 0 && hits[0].page != "" {
 		shard, pages := hits[0].shard, len(shape)
 		enter(shard)
+		keys = append(keys, leadersOf(tables[0]))
 		for shape = append(shape, 0); len(hits) > 0 && hits[0].shard == shard; shape[pages]++ {
 			n, label := 1, pageMark+hits[0].page
 			for n < len(hits) && hits[n].page == hits[0].page {

@@ -2,7 +2,7 @@
 -- "Tables" and "sketches" are one key for each of those buckets, the day's first.
 -- KEYS  the days; the site's seal, tables and sketches; the sketches of "other";
 --       the online sketch, if it has a ttl;
---       then for each shard its seal and tables, and for each of its pages the sketches
+--       then for each shard its seal, tables and leaders, and for each of its pages the sketches
 -- ARGV  cap, day, ttl, online ttl, buckets, hits, shape; an element for each hit; the pages' labels
 -- The shape has a byte for each shard, its number of pages, and then one for each
 -- page, its hits. Pages take the elements in order; any left are the site's alone.
@@ -22,14 +22,18 @@ end
 local seals, byte, s, a = {KEYS[2]}, string.byte, 1, last + 1
 while s <= #shape do
   local day, hour, pages = KEYS[k + 1], buckets == 2 and KEYS[k + 2], byte(shape, s)
-  seals[#seals + 1], k = KEYS[k], k + 1 + buckets
+  local leaders = KEYS[k + 1 + buckets]
+  seals[#seals + 1], k = KEYS[k], k + 2 + buckets
   for p = 1, pages do
     local label, n, sketches = ARGV[a], byte(shape, s + p), k
     local views = n == 1 and '1' or n -- Turning a number into text is slow.
-    if call('HINCRBY', day, label, views) == n and admit(1, cap, day, hour) == 0 then
+    local total = call('HINCRBY', day, label, views)
+    if total == n and admit(1, cap, leaders, ttl, day, hour) == 0 then
       call('HDEL', day, label)
       label, sketches = 'other', 3 + 2 * buckets
       call('HINCRBY', day, label, views)
+    elseif total % step < n then
+      lead(leaders, ttl, label, total)
     end
     add(KEYS[sketches], ttl, element, element + n - 1)
     if hour then

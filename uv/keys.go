@@ -14,19 +14,33 @@ import (
 // sketch's key. A page lives in one shard. The site and "other" may be in any,
 // so that a hit is one script on one slot; readers put the shards together.
 //
-//	{shard}:2025-01-15          site 7  other 1  =/a 4  =/b 2  pages 2    the table
+//	{shard}:2025-01-15          site 47  other 1  =/a 44  =/b 2  pages 2    the table
+//	{shard}:2025-01-15:top      other +inf  =/a 32                          its leaders
 //	{shard}:2025-01-15:site     visitors of the site
 //	{shard}:2025-01-15:=/a      visitors of /a
 //
 // A day's table also counts its pages. A table has the field "reopened" if it
 // took a new page after turning one away, so that even a page in it may be short.
+//
+// A sorted set costs a hit too much, so a page's views are copied to the leaders
+// only as they pass a multiple of leaderStep. They are behind by less than that.
 const (
 	siteLabel     = "site"
 	otherLabel    = "other"
 	rankingLabel  = "pages"
 	pageMark      = "="
 	reopenedField = "reopened"
+	leaderStep    = 32 // also in shared.lua
 )
+
+// siteShards returns how many shards may hold the site, as of the last read of the
+// layout. It keeps to the first until a client that is bound to slots spreads it.
+func (c *Counter) siteShards() int {
+	if c.layout.Get(spreadField) == "false" {
+		return 1
+	}
+	return len(c.shards)
+}
 
 func (c *Counter) shardOf(page string) int { return int(murmur(page) % uint64(len(c.shards))) }
 
@@ -37,6 +51,8 @@ func (c *Counter) sketchKey(shard int, b bucket, label string) string {
 }
 
 func sketchOf(tableKey, label string) string { return redisx.Slot(tableKey).Key(label) }
+
+func leadersOf(dayTableKey string) string { return dayTableKey + ":top" }
 
 // loadsKey holds a receipt for each piece of a Load. It belongs to a day, so
 // that it expires and is dropped with the views that it vouches for.
@@ -57,6 +73,11 @@ func (c *Counter) sealKey(shard int, m month) string { return c.shards[shard].Ke
 // rollupKey holds a month's figures for a label, or for rankingLabel its pages' views.
 func (c *Counter) rollupKey(shard int, m month, label string) string {
 	return c.shards[shard].Key(string(m), label)
+}
+
+// blankKey is shared by the rollups of many pages that have no views in the month.
+func (c *Counter) blankKey(shard int, m month, n int) string {
+	return c.shards[shard].Key(string(m), "blank", strconv.Itoa(n))
 }
 
 // month is a name like 2025-01.

@@ -125,7 +125,7 @@ func (l *loader) sendPages(s *pipe, t *tally, seen visitors) {
 
 func (l *loader) sendPiece(s *pipe, t *tally, shard int, piece string, cells []*cell, seen visitors) {
 	buckets := l.bucketsAt(t.stamp)
-	keys := []string{l.loadsKey(shard, buckets[0]), l.daysKey(shard), l.sealKey(shard, monthOf(t.day))}
+	keys := []string{l.loadsKey(shard, buckets[0]), l.daysKey(shard), l.sealKey(shard, monthOf(t.day)), leadersOf(l.tableKey(shard, buckets[0]))}
 	for _, b := range buckets {
 		keys = append(keys, l.tableKey(shard, b))
 	}

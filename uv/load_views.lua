@@ -1,13 +1,13 @@
 -- Adds one piece of a load to a shard's tables, unless it has a receipt. A piece
 -- is either pages or the site.
--- KEYS  the receipts, the days, the seal, the day's table, and perhaps the hour's
+-- KEYS  the receipts, the days, the seal, the leaders, the day's table, and perhaps the hour's
 -- ARGV  cap, day, ttl, the receipt's name, the visits' digest; the labels; their views
 -- Returns a letter for each label: k if it is kept, o if it went to "other", and
 -- d if it has been dropped since. Returns ! if the receipt has another digest.
 local ttl, digest, n = ARGV[3], ARGV[5], (#ARGV - 5) / 2
 local stored, fates = {}, {}
-for k = 4, #KEYS do stored[k] = call('HMGET', KEYS[k], unpack(ARGV, 6, 5 + n)) end
-local had = stored[4]
+for k = 5, #KEYS do stored[k] = call('HMGET', KEYS[k], unpack(ARGV, 6, 5 + n)) end
+local had = stored[5]
 
 local receipt = call('HGET', KEYS[1], ARGV[4])
 if receipt then
@@ -25,7 +25,7 @@ end
 if ARGV[6] == 'site' then
   list(KEYS[2], ARGV[2], ttl)
 else
-  room = admit(room, tonumber(ARGV[1]), KEYS[4], KEYS[5])
+  room = admit(room, tonumber(ARGV[1]), KEYS[4], ttl, KEYS[5], KEYS[6])
 end
 for i = 1, n do
   fates[i] = 'k'
@@ -35,12 +35,13 @@ for i = 1, n do
   end
 end
 
-for k = 4, #KEYS do
+for k = 5, #KEYS do
   local fields, f = {}, 0
   for i = 1, n do
     if fates[i] == 'k' then
       local old, views = stored[k][i], ARGV[5 + n + i]
       fields[f + 1], fields[f + 2], f = ARGV[5 + i], old and string.format('%d', old + views) or views, f + 2
+      if k == 5 and ARGV[6] ~= 'site' and (old or 0) % step + views >= step then lead(KEYS[4], ttl, ARGV[5 + i], fields[f]) end
     end
   end
   if f > 0 then call('HSET', KEYS[k], unpack(fields)) end

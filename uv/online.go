@@ -1,8 +1,11 @@
 package uv
 
 import (
+	"cmp"
 	"context"
 	"time"
+
+	"github.com/redis/go-redis/v9"
 
 	"github.com/tallybit/tallybit/redisx"
 )
@@ -29,17 +32,26 @@ func (c *Counter) Online(ctx context.Context) (visitors int64, err error) {
 	if c.online == 0 {
 		return 0, redisx.Errorf(redisx.ErrInvalid, "the counter was created without Config.Online")
 	}
-	stats, err := c.report(ctx, c.keep.Today().Span(), 0, func(r *reader) {
+	q := query{subject: subject{label: siteLabel}, span: c.keep.Today().Span()}
+	stats, err := c.answer(ctx, q, func(r *reader, targets []target) {
 		now, _ := c.onlineTick(c.client.Now())
-		for shard := range c.shards {
-			for tick := now - onlineTicks; tick <= now; tick++ {
-				r.visitors(c.onlineKey(shard, tick))
+		for _, t := range targets {
+			keys := make([]string, onlineTicks+1)
+			args := []any{"mget"}
+			for i := range keys {
+				keys[i] = c.onlineKey(t.shard, now-int64(i))
+				args = append(args, keys[i])
 			}
+			cmd := redis.NewSliceCmd(r.ctx, args...)
+			r.batch.Add(redisx.Read, keys[0], cmd)
+			r.weigh(onlineTicks, func() (err error) {
+				for i, stored := range cmd.Val() {
+					err = cmp.Or(err, r.take(keys[i], stored))
+				}
+				return err
+			})
 		}
 		r.endResult()
 	})
-	if err != nil {
-		return 0, err
-	}
-	return stats[0].Visitors, nil
+	return stats.Visitors, err
 }

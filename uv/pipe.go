@@ -15,6 +15,7 @@ type pipe struct {
 	shared int // a batch of up to so many travels with other callers' commands
 
 	batch redisx.Batch
+	extra int
 	steps []func() error
 	err   error
 }
@@ -26,21 +27,24 @@ func (c *Counter) plainPipe(ctx context.Context) pipe {
 
 // then follows each addition to the batch. step, which may be nil, runs after
 // the commands so far have succeeded, and after the earlier steps.
-func (p *pipe) then(step func() error) {
+func (p *pipe) then(step func() error) { p.weigh(0, step) }
+
+// weigh is then for a command that is as much work as so many more small ones.
+func (p *pipe) weigh(more int, step func() error) {
 	if step != nil {
 		p.steps = append(p.steps, step)
 	}
-	if p.batch.Len() >= p.limit {
+	if p.extra += more; p.batch.Len()+p.extra >= p.limit {
 		_ = p.flush() // The error stays in p.err.
 	}
 }
 
 func (p *pipe) flush() error {
-	batch, steps := p.batch, p.steps
-	p.batch, p.steps = redisx.Batch{}, nil
+	batch, steps, weight := p.batch, p.steps, p.batch.Len()+p.extra
+	p.batch, p.steps, p.extra = redisx.Batch{}, nil, 0
 	switch {
 	case p.err != nil:
-	case batch.Len() <= p.shared:
+	case weight <= p.shared:
 		p.err = p.client.Do(p.ctx, &batch)
 	default:
 		p.err = p.client.Bulk(p.ctx, &batch)

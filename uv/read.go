@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"strings"
 
 	"github.com/redis/go-redis/v9"
 
@@ -12,7 +13,7 @@ import (
 )
 
 // fewReads is the most buckets, of all targets, that are read without asking the calendar first.
-const fewReads = 16
+const fewReads = 64
 
 // target is a label in one shard.
 type target struct {
@@ -20,30 +21,43 @@ type target struct {
 	label string
 }
 
+func (t target) isPage() bool { return strings.HasPrefix(t.label, pageMark) }
+
 func (c *Counter) targetOf(page string) target { return target{c.shardOf(page), pageMark + page} }
 
-// everywhere returns a label in every shard.
-func (c *Counter) everywhere(label string) []target {
-	targets := make([]target, len(c.shards))
-	for shard := range targets {
-		targets[shard] = target{shard, label}
-	}
-	return targets
+// subject is what a report is about: a label in every shard that may have it, or else pages.
+type subject struct {
+	label string
+	pages []target
 }
 
 // choose returns each of the pages once, or the site if there are none.
-func (c *Counter) choose(pages ...string) ([]target, error) {
+func (c *Counter) choose(pages ...string) (subject, error) {
 	if len(pages) == 0 {
-		return c.everywhere(siteLabel), nil
+		return subject{label: siteLabel}, nil
 	}
-	var targets []target
+	var s subject
 	seen := map[string]bool{}
 	for _, page := range pages {
 		if !seen[page] {
-			seen[page], targets = true, append(targets, c.targetOf(page))
+			seen[page], s.pages = true, append(s.pages, c.targetOf(page))
 		}
 	}
-	return targets, checkPages(pages...)
+	return s, checkPages(pages...)
+}
+
+func (c *Counter) targets(s subject, siteShards int) []target {
+	if s.label == "" {
+		return s.pages
+	}
+	targets := make([]target, len(c.shards))
+	for shard := range targets {
+		targets[shard] = target{shard, s.label}
+	}
+	if s.label == siteLabel {
+		return targets[:siteShards]
+	}
+	return targets
 }
 
 // sum is a result in the making.
@@ -87,36 +101,42 @@ func (c *Counter) newReader(ctx context.Context, cal *calendar) *reader {
 	return &reader{Counter: c, pipe: c.plainPipe(ctx), stores: c.plainPipe(ctx), calendar: cal, seals: map[string]string{}}
 }
 
-// report returns one Stats for each result that ask, which keeps within span, asks for.
-// It reads at most perDay buckets for each day.
-func (c *Counter) report(ctx context.Context, span period.Span, perDay int, ask func(*reader)) (_ []Stats, err error) {
-	if err := redisx.CheckSpan(span); err != nil {
+// query is a report's extent.
+type query struct {
+	subject
+	span   period.Span
+	perDay int  // buckets that are read for each target
+	months bool // a result may cover whole months
+}
+
+// report returns one Stats for each result that ask asks for. It may call ask twice.
+func (c *Counter) report(ctx context.Context, q query, ask func(*reader, []target)) (_ []Stats, err error) {
+	if err := redisx.CheckSpan(q.span); err != nil {
 		return nil, err
 	}
-	r, verdict := c.newReader(ctx, nil), func() error { return nil }
-	if perDay <= fewReads/span.Len() {
+	r, sites, verdict := c.newReader(ctx, nil), c.siteShards(), func() error { return nil }
+	// Only months that the calendar knows get rollups.
+	if days := q.span.Len(); max(1, len(c.targets(q.subject, sites)))*q.perDay <= fewReads/days && (!q.months || days < 28) {
 		verdict = c.layout.CheckWith(&r.batch)
 	} else if r.calendar, err = c.calendar(ctx); err != nil {
 		return nil, err
-	} else if err := c.keep.Check(span.First); err != nil {
+	} else if err := c.keep.Check(q.span.First); err != nil {
 		return nil, err
+	} else {
+		sites = len(r.calendar.site)
 	}
-	ask(r)
-	if err := r.finish(); err != nil {
-		return nil, err
-	}
-	if err := cmp.Or(verdict(), c.keep.Check(span.First)); err != nil {
-		return nil, err
-	}
-	return r.results, nil
-}
-
-func (r *reader) finish() error {
+	ask(r, c.targets(q.subject, sites))
 	if err := r.flush(); err != nil {
-		return err
+		return nil, err
 	}
 	_ = r.stores.flush() // A rollup that was not stored is made again.
-	return nil
+	if err := cmp.Or(verdict(), c.keep.Check(q.span.First)); err != nil {
+		return nil, err
+	}
+	if sites < c.siteShards() { // The site has been spread.
+		return c.report(ctx, q, ask)
+	}
+	return r.results, nil
 }
 
 // result asks for the Stats of the targets together over span.
@@ -140,7 +160,7 @@ func (r *reader) month(t target, part period.Span) {
 		return
 	}
 	r.joinInGo()
-	r.rollup(t, part.First, func(stored string) error { return r.sum.merge(stored, r.native) }, func() ([]byte, error) {
+	r.rollup(t, part.First, func(stored string) error { return r.sum.merge(stored, r.native) }, func() ([]byte, bool, error) {
 		// The calendar is older than the seal, so it may lack a day that the rollup must have.
 		all := r.newReader(r.ctx, nil)
 		for day := range part.Days() {
@@ -148,20 +168,20 @@ func (r *reader) month(t target, part period.Span) {
 		}
 		all.joinInGo()
 		err := all.flush()
-		return all.sum.encode(r.native), err
+		return all.sum.encode(r.native), all.sum.views == 0, err
 	})
 }
 
 // bucket adds a day or an hour to the result.
 func (r *reader) bucket(t target, b bucket) {
-	r.visitors(r.sketchKey(t.shard, b, t.label))
 	key := r.tableKey(t.shard, b)
+	r.visitors(sketchOf(key, t.label))
 	cmd := redis.NewSliceCmd(r.ctx, "hmget", key, t.label, otherLabel, reopenedField)
 	r.batch.Add(redisx.Read, key, cmd)
 	r.then(func() error {
 		text, present := cmd.Val()[0].(string)
 		if overflowed, reopened := cmd.Val()[1] != nil, cmd.Val()[2] != nil || r.reopened[t.shard]; overflowed && (reopened || !present) {
-			r.sum.capped = r.sum.capped || t.label != siteLabel && t.label != otherLabel
+			r.sum.capped = r.sum.capped || t.isPage()
 		}
 		if !present {
 			return nil
@@ -203,14 +223,17 @@ func (r *reader) joinInGo() {
 
 func (r *reader) fetch(key string) {
 	cmd := r.batch.Read("get", key)
-	r.then(func() error {
-		if stored, ok := cmd.Val().(string); ok {
-			if err := r.sum.join(stored, r.native); err != nil {
-				return fmt.Errorf("%s: %w", key, err)
-			}
+	r.then(func() error { return r.take(key, cmd.Val()) })
+}
+
+// take joins a key's value, which may be nil, to the result.
+func (r *reader) take(key string, reply any) error {
+	if stored, ok := reply.(string); ok {
+		if err := r.sum.join(stored, r.native); err != nil {
+			return fmt.Errorf("%s: %w", key, err)
 		}
-		return nil
-	})
+	}
+	return nil
 }
 
 func (r *reader) endResult() {

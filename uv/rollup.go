@@ -2,6 +2,7 @@ package uv
 
 import (
 	"crypto/rand"
+	"crypto/sha256"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -24,7 +25,11 @@ import (
 //
 //	of a label     seal, capped (0 or 1), views (varint), sketch
 //	of the pages   seal, then for each label: views (varint), length (varint), label
+//
+// Anybody can ask about pages that do not exist. So the rollups of pages without
+// views take turns in a fixed number of keys, with the label's digest after the seal.
 const (
+	blankKeys  = 256 // for each shard and month
 	rollupLife = 30 * 24 * time.Hour
 	maxRollup  = 1 << 20
 	sealLen    = 16
@@ -38,14 +43,20 @@ func (r *reader) rollsUp(part period.Span, days []period.Day) bool {
 }
 
 // rollup passes a target's month to use: the stored sum, or else the one that build makes.
-func (r *reader) rollup(t target, m period.Day, use func(sum string) error, build func() ([]byte, error)) {
-	sealKey, key := r.sealKey(t.shard, monthOf(m)), r.rollupKey(t.shard, monthOf(m), t.label)
-	cmd := redis.NewSliceCmd(r.ctx, "mget", sealKey, key)
+func (r *reader) rollup(t target, m period.Day, use func(sum string) error, build func() (sum []byte, blank bool, err error)) {
+	name, digest := monthOf(m), sha256.Sum256([]byte(t.label))
+	sealKey, key := r.sealKey(t.shard, name), r.rollupKey(t.shard, name, t.label)
+	blankKey, owner := r.blankKey(t.shard, name, int(digest[0])%blankKeys), string(digest[1:17])
+	cmd := redis.NewSliceCmd(r.ctx, "mget", sealKey, key, blankKey)
 	r.batch.Add(redisx.Read, key, cmd)
 	r.then(func() error {
-		seal, _ := cmd.Val()[0].(string)
-		stored, _ := cmd.Val()[1].(string)
-		if sum, ok := strings.CutPrefix(stored, seal); ok && len(seal) == sealLen {
+		value := func(i int) string { s, _ := cmd.Val()[i].(string); return s }
+		seal := value(0)
+		sum, ok := strings.CutPrefix(value(1), seal)
+		if !ok {
+			sum, ok = strings.CutPrefix(value(2), seal+owner)
+		}
+		if ok && len(seal) == sealLen {
 			if err := use(sum); err != nil {
 				return fmt.Errorf("%s: %w", key, err)
 			}
@@ -58,15 +69,18 @@ func (r *reader) rollup(t target, m period.Day, use func(sum string) error, buil
 		if seal == "" {
 			seal = r.makeSeal(sealKey, ttl)
 		}
-		sum, err := build()
+		made, blank, err := build()
 		if err != nil {
 			return err
 		}
-		if len(seal) == sealLen && len(sum) <= maxRollup && !r.noRollups {
-			r.stores.batch.Read("set", key, append([]byte(seal), sum...), "px", ttl)
+		if head := seal; len(seal) == sealLen && len(made) <= maxRollup && !r.noRollups {
+			if blank && t.isPage() {
+				key, head = blankKey, seal+owner
+			}
+			r.stores.batch.Read("set", key, append([]byte(head), made...), "px", ttl)
 			r.stores.then(nil)
 		}
-		return use(string(sum))
+		return use(string(made))
 	})
 }
 

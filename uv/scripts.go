@@ -17,12 +17,15 @@ var (
 	loadViewsSource string
 	//go:embed load_create.lua
 	loadCreateSource string
+	//go:embed load_swap.lua
+	loadSwapSource string
 	//go:embed load_add.lua
 	loadAddSource string
 
 	hitScript        = bothKinds(redisx.Once, hitSource)
 	loadViewsScript  = redisx.NewScript(redisx.Idempotent, sharedSource, loadViewsSource)
 	loadCreateScript = redisx.NewScript(redisx.Idempotent, sharedSource, loadCreateSource)
+	loadSwapScript   = redisx.NewScript(redisx.Idempotent, sharedSource, loadSwapSource)
 	loadAddScript    = bothKinds(redisx.Idempotent, loadAddSource)
 )
 

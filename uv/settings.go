@@ -25,23 +25,24 @@ func (c *Counter) SetKeepDays(ctx context.Context, days int) (err error) {
 	if err := c.keep.SetDays(ctx, days); err != nil {
 		return err
 	}
-	cal, err := c.calendar(ctx)
+	s, cal, err := c.newSweeper(ctx)
 	if err != nil {
 		return err
 	}
-	p, stored := c.plainPipe(ctx), cal.days(allTime)
-	expire := func(day period.Day, key string) {
+	stored := cal.days(allTime)
+	expire := func(shard int, day period.Day, key string) {
 		if c.keep.Check(day) != nil {
-			p.batch.Write("unlink", key)
+			s.unlink(shard, key)
 		} else {
-			p.batch.Expire(key, c.keep.TTL(day))
+			s.batch.Expire(key, c.keep.TTL(day))
+			s.then(nil)
 		}
 	}
-	if err := c.eachKey(&p, stored, expire); err != nil || len(stored) == 0 {
+	if err := s.eachKey(stored, expire); err != nil || len(stored) == 0 {
 		return err
 	}
-	for shard := range c.shards {
-		expire(stored[len(stored)-1], c.daysKey(shard))
+	for shard := range cal.site {
+		expire(shard, stored[len(stored)-1], c.daysKey(shard))
 	}
-	return p.flush()
+	return s.sweep()
 }

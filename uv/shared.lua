@@ -16,11 +16,20 @@ local function list(key, day, ttl)
   if call('PTTL', key) < tonumber(ttl) then expire(key, ttl) end
 end
 
+-- Sets a score in a day's leaders. A page's is due when its views pass a multiple of step.
+local step = 32
+local function lead(leaders, ttl, label, score)
+  call('ZADD', leaders, score, label)
+  expire(leaders, ttl)
+end
+
 -- Returns how many of n new pages a day's table takes. A negative cap is none.
-local function admit(n, cap, day, hour)
+local function admit(n, cap, leaders, ttl, day, hour)
   local had = call('HMGET', day, 'pages', 'other')
-  if cap >= 0 then n = math.min(n, cap - (had[1] or 0)) end
-  if n <= 0 then return 0 end
+  local room = cap < 0 and n or math.max(0, cap - (had[1] or 0))
+  if room < n then lead(leaders, ttl, 'other', '+inf') end
+  n = math.min(n, room)
+  if n == 0 then return 0 end
   call('HINCRBY', day, 'pages', n == 1 and '1' or n)
   if had[2] then
     call('HSET', day, 'reopened', '1')

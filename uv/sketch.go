@@ -5,7 +5,6 @@ import (
 	"errors"
 	"math"
 	"math/bits"
-	"slices"
 	"strings"
 )
 
@@ -142,12 +141,15 @@ func standardError(visitors int64) float64 {
 
 // marks returns the registers that are not empty, in order.
 func (s *sketch) marks() []mark {
-	marks, n := make([]mark, registers), 0
-	for register, rank := range s {
-		marks[n] = newMark(register, rank)
-		n += int(min(rank, 1)) // No branch, for half-full registers would defeat its prediction.
+	const lows = 0x7f7f7f7f7f7f7f7f
+	var marks []mark
+	for i := 0; i < registers; i += 8 {
+		for used := (binary.LittleEndian.Uint64(s[i:]) + lows) &^ lows; used != 0; used &= used - 1 {
+			register := i + bits.TrailingZeros64(used)/8
+			marks = append(marks, newMark(register, s[register]))
+		}
 	}
-	return slices.Clone(marks[:n])
+	return marks
 }
 
 // winners reduces marks, in place, to the highest of each register, in the

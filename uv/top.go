@@ -3,6 +3,7 @@ package uv
 import (
 	"cmp"
 	"context"
+	"maps"
 	"slices"
 	"strings"
 
@@ -24,57 +25,52 @@ type PageStats struct {
 	Stats
 }
 
-// Top returns the n pages with the most views over span. It is exact, and reads
-// the views of every page that has any.
+func byViews(a, b PageStats) int {
+	return cmp.Or(cmp.Compare(b.Views, a.Views), strings.Compare(a.Page, b.Page))
+}
+
+// Top returns the n pages with the most views over span. It is exact. It reads each
+// day's leading pages, and the views of all pages only if those leave the order in doubt.
 func (c *Counter) Top(ctx context.Context, span period.Span, n int) (top Ranking, err error) {
 	defer c.explain(&err, "top")
 	if n < 1 {
 		return Ranking{}, redisx.Errorf(redisx.ErrInvalid, "the number of pages is %d; it must be at least 1", n)
 	}
-	if err := redisx.CheckSpan(span); err != nil {
-		return Ranking{}, err
-	}
-	cal, err := c.calendar(ctx)
+	var pages []string
+	stats, err := c.report(ctx, query{span: span, perDay: len(c.shards), months: true}, func(r *reader, _ []target) {
+		pages, top.Capped = r.contenders(span, n)
+		for _, page := range pages {
+			r.result(span, []target{c.targetOf(page)})
+		}
+	})
 	if err != nil {
 		return Ranking{}, err
 	}
-	if err := c.keep.Check(span.First); err != nil {
-		return Ranking{}, err
+	for i, page := range pages {
+		top.Pages = append(top.Pages, PageStats{page, stats[i]})
 	}
-	r := c.newReader(ctx, cal)
-	views, err := r.allViews(span)
-	if err != nil {
-		return Ranking{}, err
-	}
-	top = Ranking{Pages: highest(views, n), Capped: views[otherLabel] > 0}
-	for _, p := range top.Pages {
-		r.result(span, []target{c.targetOf(p.Page)})
-	}
-	if err := r.finish(); err != nil {
-		return Ranking{}, err
-	}
-	for i, s := range r.results {
-		s.Views = top.Pages[i].Views // Those that it was ranked by, though hits may have come since.
-		top.Pages[i].Stats = s
-	}
+	slices.SortFunc(top.Pages, byViews)
+	top.Pages = top.Pages[:min(n, len(pages))]
 	return top, nil
 }
 
+// table holds views by label.
+type table map[string]int64
+
+func (t table) add(label string, views int64) { t[label] += views }
+
 // highest returns the first n pages, with their views alone.
-func highest(views table, n int) []PageStats {
+func (t table) highest(n int) []PageStats {
 	var pages []PageStats
 	var least int64 // Fewer views than this are out already.
 	cut := func() {
-		slices.SortFunc(pages, func(a, b PageStats) int {
-			return cmp.Or(cmp.Compare(b.Views, a.Views), strings.Compare(a.Page, b.Page))
-		})
-		if len(pages) >= n {
+		if slices.SortFunc(pages, byViews); len(pages) >= n {
 			pages, least = pages[:n], pages[n-1].Views
 		}
 	}
-	for label, v := range views {
+	for label, v := range t {
 		if page, ok := strings.CutPrefix(label, pageMark); ok && v >= least {
-			if pages = append(pages, PageStats{Page: strings.Clone(page), Stats: Stats{Views: v}}); len(pages)/2 > n {
+			if pages = append(pages, PageStats{Page: page, Stats: Stats{Views: v}}); len(pages)/2 > n {
 				cut()
 			}
 		}
@@ -83,31 +79,50 @@ func highest(views table, n int) []PageStats {
 	return pages
 }
 
-// table holds views by label.
-type table map[string]int64
+// contenders returns a few pages, among which are the first n, and whether any visit went to "other".
+func (r *reader) contenders(span period.Span, n int) (pages []string, capped bool) {
+	views, days := r.rolledUp(span)
+	if len(days) > 0 && n <= maxLeaders {
+		l := r.readLeaders(maps.Clone(views), days, 8+4*n/len(r.shards))
+		if pages, ok := l.settle(n, r.shardOf); ok {
+			return pages, l.views[otherLabel] > 0
+		}
+	}
+	if r.err == nil {
+		scan := r.newScanner(r.ctx)
+		for shard := range r.shards {
+			r.scanDays(scan, shard, days, views)
+		}
+		r.err = scan.drain()
+	}
+	for _, p := range views.highest(n) {
+		pages = append(pages, p.Page)
+	}
+	return pages, views[otherLabel] > 0
+}
 
-func (t table) add(label string, views int64) { t[label] += views }
-
-// allViews sums the tables of all shards over span.
-func (r *reader) allViews(span period.Span) (table, error) {
-	views, scan := table{}, r.newScanner(r.ctx)
+// rolledUp returns the pages' views in the months of span that have rollups, and the other days.
+func (r *reader) rolledUp(span period.Span) (views table, rest []period.Day) {
+	views = table{}
 	for _, p := range span.Periods(period.Monthly) {
 		part := p.Intersect(span)
-		days := r.calendar.days(part)
+		if days := r.calendar.days(part); !r.rollsUp(part, days) {
+			rest = append(rest, days...)
+			continue
+		}
 		for shard := range r.shards {
-			if !r.rollsUp(part, days) {
-				r.scanDays(scan, shard, days, views)
-				continue
-			}
-			r.rollup(target{shard, rankingLabel}, part.First, views.merge, func() ([]byte, error) {
+			r.rollup(target{shard, rankingLabel}, part.First, views.merge, func() ([]byte, bool, error) {
 				sum, scan := table{}, r.newScanner(r.ctx)
 				r.scanDays(scan, shard, slices.Collect(part.Days()), sum)
 				err := scan.drain()
-				return sum.encode(), err
+				return sum.encode(), false, err
 			})
 		}
 	}
-	return views, cmp.Or(scan.drain(), r.flush())
+	if len(r.steps) > 0 {
+		_ = r.flush() // The error stays in r.err.
+	}
+	return views, rest
 }
 
 func (c *Counter) scanDays(scan *scanner, shard int, days []period.Day, into table) {

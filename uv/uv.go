@@ -5,8 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"strconv"
 	"time"
 
+	"github.com/tallybit/tallybit/internal/share"
 	"github.com/tallybit/tallybit/redisx"
 )
 
@@ -32,6 +34,7 @@ const (
 	hoursField    = "hours"
 	onlineField   = "online-seconds"
 	maxPagesField = "max-pages"
+	spreadField   = "site-spread" // see Counter.siteShards
 )
 
 // Config holds a counter's settings, which are stored with it. A zero field
@@ -47,8 +50,7 @@ type Config struct {
 	// Online is how far back Counter.Online looks: whole seconds, up to an
 	// hour. By default nothing is kept for it.
 	Online time.Duration
-	// Shards is how many hash slots the pages are spread over, up to 256. One
-	// is quickest for a counter that will never be on a Cluster.
+	// Shards is how many hash slots the pages are spread over, up to 256.
 	Shards int
 	// MaxPages is how many distinct pages each shard takes in a day, or
 	// Unlimited. Further pages count under "other". Counter.SetMaxPages changes it.
@@ -71,6 +73,7 @@ type Counter struct {
 	online    time.Duration
 	noRollups bool
 	native    bool // the server has Redis's own HyperLogLog; see sketch.go
+	counts    share.Calls[question, Stats]
 }
 
 // Open returns the counter called name, and creates it if it is new.
@@ -84,7 +87,8 @@ func Open(ctx context.Context, client *redisx.Client, name string, cfg Config) (
 	if c.space, err = client.Space("uv", name); err != nil {
 		return nil, err
 	}
-	if c.layout, err = c.space.Open(ctx, fields...); err != nil {
+	spread := redisx.Field{Name: spreadField, Default: strconv.FormatBool(client.Slotted())}
+	if c.layout, err = c.space.Open(ctx, append(fields, spread)...); err != nil {
 		return nil, err
 	}
 	if c.keep, err = c.layout.Keep(); err != nil {

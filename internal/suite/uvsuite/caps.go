@@ -2,6 +2,8 @@ package uvsuite
 
 import (
 	"fmt"
+	"math"
+	"math/rand/v2"
 	"slices"
 	"testing"
 	"time"
@@ -37,6 +39,7 @@ func capSendsTheRestToOther(t *testing.T, e *suite.Env) {
 		top := suite.Must(c.Top(ctx, span, 99))(t)
 		suite.Equal(t, []any{len(top.Pages), top.Capped}, []any{6 + int(later), true})
 	}
+	suite.Equal(t, suite.Must(c.Top(ctx, jan1.Span(), 1))(t).Capped, true)
 	suite.Equal(t, suite.Must(c.Hours(ctx, jan1.Span(), "/junk999"))(t)[12].Capped, true)
 	suite.Equal(t, suite.Must(c.Top(ctx, (jan1+1).Span(), 99))(t).Capped, false)
 	suite.Equal(t, count(t, c, (jan1+1).Span(), "/junk999").Capped, false)
@@ -86,4 +89,68 @@ func topOfManyPages(t *testing.T, e *suite.Env) {
 	days := period.Span{First: jan1, Last: jan1 + 2}
 	load(t, c, "log", slices.Concat(visits, daily(days, "/steady"), slices.Repeat([]uv.Visit{visit(jan1+1, "/x", "u"), visit(jan1+2, "/y", "u")}, 2)))
 	suite.Equal(t, ranking(t, c, days, 3), []string{"/steady 3 3", "/0000 2 2", "/0001 2 2"})
+	suite.Equal(t, ranking(t, c, jan1.Span(), 2), []string{"/0000 2 2", "/0001 2 2"})
+}
+
+// topAgreesWithModel has steep, shifting and flat traffic, which the leaders settle or leave in doubt.
+// Loads and hits take pages past the leaders' steps. The span has a whole month and parts of two.
+func topAgreesWithModel(t *testing.T, e *suite.Env) {
+	r, first := rand.New(rand.NewPCG(5, 5)), jan1.Month().Last
+	days, settled := []period.Day{first, first + 1, first + 2, first + 3, first + 29, first + 30}, 0
+	for _, page := range []func(day int) int{
+		func(int) int { return int(math.Pow(40, r.Float64())) },
+		func(day int) int { return (int(math.Pow(30, r.Float64())) + 3*day) % 30 },
+		func(int) int { return r.IntN(1 + r.IntN(30)) },
+		func(int) int { return r.IntN(30) },
+	} {
+		e.Flush(t)
+		c, spy := spied(t, e, uv.Config{Shards: 2})
+		var m model
+		for i := range 2000 * len(days) {
+			m = append(m, visit(days[i%len(days)], fmt.Sprint("/", page(i%len(days))), "u"))
+		}
+		load(t, c, "a", m[:5000])
+		load(t, c, "b", m[5000:])
+		for range 3 * 32 { // One page comes from nowhere, by hits alone.
+			m = append(m, visit(days[0], "/rising", "u"))
+		}
+		hit(t, c, m[2000*len(days):]...)
+		for i, last := range days {
+			span := period.Span{First: days[i%2*r.IntN(i+1)], Last: last}
+			want := m.ranking(span, 20)
+			for _, n := range []int{1, 3, 6, 10, 20} {
+				suite.Equal(t, ranking(t, c, span, n), want[:n])
+				if !slices.Contains(slices.Concat(spy.Trips()...), "hscan") {
+					settled++
+				}
+			}
+		}
+	}
+	if settled < 40 || settled > 110 {
+		t.Fatalf("the leaders settled %d rankings of 120, so one way is hardly tested", settled)
+	}
+}
+
+// The leaders tell of the cap, and go with the page and the day.
+func leadersAreKeptUp(t *testing.T, e *suite.Env) {
+	e.SetNow(noon(jan15))
+	ctx, c := t.Context(), open(t, e, uv.Config{Shards: 1, MaxPages: 2, KeepDays: 2})
+	visits := func(d period.Day) []uv.Visit {
+		return slices.Concat(slices.Repeat([]uv.Visit{visit(d, "/a", "u")}, 70), slices.Repeat([]uv.Visit{visit(d, "/b", "u")}, 33), daily(d.Span(), "/c"))
+	}
+	hit(t, c, visits(jan15)...)
+	load(t, c, "log", visits(jan15-1))
+	expectTTL(t, e, "2025-01-15:top", 2*day+day/2)
+	expectTTL(t, e, "2025-01-14:top", day+day/2)
+	expectTop := func(page string, views int64) {
+		for _, d := range []period.Day{jan15 - 1, jan15} {
+			want := []uv.PageStats{{Page: page, Stats: uv.Stats{Visitors: 1, Views: views, StdErr: 0.5}}}
+			suite.Equal(t, suite.Must(c.Top(ctx, d.Span(), 1))(t), uv.Ranking{Pages: want, Capped: true})
+		}
+	}
+	expectTop("/a", 70)
+	suite.OK(t, c.DropPage(ctx, "/a"))
+	expectTop("/b", 33)
+	suite.OK(t, c.DropSpan(ctx, year))
+	suite.Equal(t, keysWith(t, e, "2025-01"), []string{})
 }

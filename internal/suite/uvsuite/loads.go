@@ -163,3 +163,33 @@ func loadInChunks(t *testing.T, e *suite.Env) {
 	}
 	suite.Equal(t, e.Admin.HExists(t.Context(), keysWith(t, e, ":loads")[0], "g2_xhOe0Gx4Ty1_Yn6He.15422.0.site").Val(), true)
 }
+
+// hitDuringSwap loads into sketches that exist, and lands a hit after each round trip in turn.
+func hitDuringSwap(t *testing.T, e *suite.Env) {
+	e.SetNow(noon(jan1))
+	c, spy := spied(t, e, uv.Config{Shards: 1, KeepDays: 2})
+	writer := open(t, e, uv.Config{})
+	all := []uv.Visit{visit(jan1, "/", "first")}
+	hit(t, c, all...)
+	for after := range 9 {
+		var visits []uv.Visit
+		for i := range 100 {
+			visits = append(visits, visit(jan1, "/", fmt.Sprint(after, "/", i)))
+		}
+		trips := 0
+		spy.After(func([]redis.Cmder) (err error) {
+			if trips++; trips == after+1 {
+				all = append(all, visit(jan1, "/", fmt.Sprint(after)))
+				err = writer.Hit(t.Context(), all[len(all)-1])
+			}
+			return err
+		})
+		load(t, c, fmt.Sprint(after), visits)
+		spy.After(nil)
+		all = append(all, visits...)
+	}
+	expectTTL(t, e, "2025-01-01", 2*day+day/2)
+	atOnce := suite.Must(uv.Open(t.Context(), e.Client, "at once", uv.Config{}))(t)
+	load(t, atOnce, "log", all)
+	suite.Equal(t, count(t, c, jan1.Span(), "/"), count(t, atOnce, jan1.Span(), "/"))
+}

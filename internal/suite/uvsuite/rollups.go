@@ -1,6 +1,7 @@
 package uvsuite
 
 import (
+	"fmt"
 	"slices"
 	"testing"
 
@@ -77,4 +78,24 @@ func noRollupsWritesNothing(t *testing.T, e *suite.Env) {
 	suite.Equal(t, ranking(t, c, year, 1), []string{"/ 5 5"})
 	expect(t, c, figures{1, 1}, jan1.Span(), "/")
 	suite.Equal(t, slices.ContainsFunc(slices.Concat(spy.Trips()...), func(name string) bool { return name == "set" || name == "pfcount" }), false)
+}
+
+func blankRollupsAreBounded(t *testing.T, e *suite.Env) {
+	c, spy := spied(t, e, uv.Config{Shards: 1, MaxPages: 1})
+	load(t, c, "log", slices.Concat(daily(period.Span{First: jan1, Last: jan1 + 2}, "/"), daily(jan1.Span(), "/capped")))
+	var pages []string
+	for i := range 400 {
+		pages = append(pages, fmt.Sprint("/junk", i))
+	}
+	expect(t, c, figures{}, year, pages...)
+	if n := len(keysWith(t, e, "2025-01:")); n > 256 {
+		t.Fatalf("400 pages without views made %d rollups", n)
+	}
+	first := count(t, c, year, "/capped")
+	spy.Trips()
+	suite.Equal(t, []uv.Stats{first, count(t, c, year, "/capped")}, []uv.Stats{{Capped: true}, {Capped: true}})
+	suite.Equal(t, commands(spy), 2+1)
+	expect(t, c, figures{3, 3}, year, append(pages[:50], "/")...)
+	hit(t, c, visit(jan15, "/capped", "late"))
+	expect(t, c, figures{1, 1}, year, "/capped")
 }
