@@ -6,9 +6,11 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+	"math"
 	"math/rand/v2"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/tallybit/tallybit/bloom"
@@ -48,9 +50,13 @@ func (b *bloomBench) member(r *rand.Rand) string { return bloomItem(r.IntN(b.n))
 func (b *bloomBench) probe(r *rand.Rand) string { return bloomItem(r.IntN(2 * b.n)) }
 
 func bloomDraw(r *rand.Rand, n int, draw func(*rand.Rand) string) []string {
+	var all strings.Builder // One allocation, so that the collection before each round is quick.
+	all.Grow(n * len(bloomItem(math.MaxInt32)))
 	items := make([]string, n)
 	for i := range items {
-		items[i] = draw(r)
+		start := all.Len()
+		all.WriteString(draw(r))
+		items[i] = all.String()[start:]
 	}
 	return items
 }
@@ -128,7 +134,7 @@ func (b *bloomBench) singleCalls() {
 }
 
 func (b *bloomBench) batches() {
-	many := max(b.n/5, 100_000)
+	many := min(max(b.n/5, 100_000), 5_000_000)
 	members, probes := bloomDraw(b.Rand, many, b.member), bloomDraw(b.Rand, many, b.probe)
 	for _, n := range slices.Compact([]int{10, 1000, 100_000, many}) {
 		// A run of the drawn items, so that no side finds the same blocks in its caches each time.
@@ -145,7 +151,13 @@ func (b *bloomBench) batches() {
 }
 
 func (b *bloomBench) wholeFilter() {
-	streamed := b.module.many("BF.MADD", b.n, func(r *rand.Rand, n int) []string { return bloomDraw(r, n, b.member) })
+	streamed := b.module.many("BF.MADD", b.n, func(r *rand.Rand, n int) []string {
+		items := make([]string, n) // Made while it is timed, as Tallybit's are.
+		for i := range items {
+			items[i] = b.member(r)
+		}
+		return items
+	})
 	n := max(b.n/5, min(b.n, 100_000))
 	b.Compare(Row{Op: "Load, " + short(float64(n)), Size: b.size, Items: n, Sides: slices.Concat(bloomSide(func(ctx context.Context, _ *rand.Rand) error {
 		_, err := b.filter.Load(ctx, bloomItems(n))

@@ -1,10 +1,12 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"math/rand/v2"
 	"strconv"
+	"sync"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -36,15 +38,21 @@ func (h uvByHand) keys(kind string, span period.Span, pages ...string) (keys []s
 }
 
 // uvStore puts the same visits into the counter and into the recipe's keys, where the site is the page "".
-func uvStore(e *Env, site *uv.Counter, traffic *uvTraffic, span period.Span, perDay int) {
-	h, pipe := uvByHand{e.Setup}, e.Setup.Pipeline()
+// It loads them, but sends the last hitDays as hits, which on a Cluster spread the site over the shards.
+func uvStore(e *Env, site *uv.Counter, traffic *uvTraffic, span period.Span, perDay, hitDays int) {
+	var (
+		h, pipe = uvByHand{e.Setup}, e.Setup.Pipeline()
+		hits    []uv.Visit
+	)
 	must(site.Load(e.Ctx, span.String(), func(yield func(uv.Visit, error) bool) {
 		for d := range span.Days() {
 			byPage, at := map[string][]any{}, d.Start(nil)
 			for range perDay {
 				page, visitor := traffic.draw(e.Rand)
 				byPage[page], byPage[""] = append(byPage[page], visitor), append(byPage[""], visitor)
-				if !yield(uv.Visit{Page: page, Visitor: visitor, At: at}, nil) {
+				if v := (uv.Visit{Page: page, Visitor: visitor, At: at}); int(span.Last-d) < hitDays {
+					hits = append(hits, v)
+				} else if !yield(v, nil) {
 					return
 				}
 			}
@@ -58,6 +66,23 @@ func uvStore(e *Env, site *uv.Counter, traffic *uvTraffic, span period.Span, per
 			must(pipe.Exec(e.Ctx))
 		}
 	}))
+	uvHitAll(e, site, hits)
+}
+
+func uvHitAll(e *Env, site *uv.Counter, visits []uv.Visit) {
+	var (
+		wg   sync.WaitGroup
+		errs [concurrent]error
+	)
+	for i := range errs {
+		wg.Go(func() {
+			for n := i; n < len(visits) && errs[i] == nil; n += len(errs) {
+				errs[i] = site.Hit(e.Ctx, visits[n])
+			}
+		})
+	}
+	wg.Wait()
+	check(cmp.Or(errs[:]...))
 }
 
 // count returns visitors and views for each span, in one round trip.
@@ -120,7 +145,7 @@ func uvReports(e *Env) {
 		hand    = uvByHand{e.Redis}
 		size    = fmt.Sprintf("%s hits and %s pages a day", short(float64(perDay)), short(float64(pages)))
 	)
-	uvStore(e, site, traffic, year, perDay)
+	uvStore(e, site, traffic, year, perDay, 31)
 	only := func(page string) []string { return map[bool][]string{true: {page}}[page != ""] }
 	same := func(op string, ours uv.Stats, theirs [2]int64, span period.Span) {
 		if agree(op+", views", ours.Views, theirs[1]); e.On != "embedded" || span.Len() == 1 { // miniredis adds where it should join.
@@ -191,7 +216,7 @@ func uvLive(e *Env, traffic *uvTraffic, hits int) {
 		}
 	}
 	must(pipe.Exec(e.Ctx))
-	must(site.Load(e.Ctx, "day", suite.Seq(visits)))
+	uvHitAll(e, site, visits)
 
 	online := func(ctx context.Context) int64 { return must(site.Online(ctx)) }
 	onlineByHand := func(ctx context.Context) int64 { return must(e.Redis.PFCount(ctx, minutes[:10]...).Result()) }
@@ -225,7 +250,7 @@ func uvUpkeep(e *Env) {
 	reset := func() {
 		e.Flush()
 		site = must(uv.Open(e.Ctx, e.Client, "site", uv.Config{}))
-		uvStore(e, site, traffic, span, 5*pages)
+		uvStore(e, site, traffic, span, 5*pages, 0)
 	}
 	scanAndUnlink := func(ctx context.Context) error {
 		return suite.EachMaster(ctx, e.Redis, func(ctx context.Context, node *redis.Client) error {
