@@ -10,20 +10,18 @@ const (
 )
 
 // cell is bits on their way to one string: a list of offsets while that is
-// smaller, and then a bitmap. The list is in chunks, so that growing copies nothing.
+// smaller, and then a bitmap. The list is in chunks, so that growing copies
+// nothing. Beside a bitmap it stays as a buffer: bits set many at a time find
+// the bitmap in the cache.
 type cell struct {
-	bitmap []byte
 	tail   []uint32
 	full   [][]uint32
 	inFull int
+	bitmap []byte
 }
 
-// set sets a bit, unless the cell must grow for it.
+// set lists a bit, unless the cell must grow for it.
 func (c *cell) set(offset uint32) bool {
-	if i := int(offset / 8); i < len(c.bitmap) {
-		c.bitmap[i] |= 0x80 >> (offset % 8)
-		return true
-	}
 	if len(c.tail) == cap(c.tail) {
 		return false
 	}
@@ -31,19 +29,23 @@ func (c *cell) set(offset uint32) bool {
 	return true
 }
 
-// grow sets a bit in a cell of width bits, and returns how many bytes that took.
-func (c *cell) grow(offset uint32, width int) int {
-	n := c.listed()
-	if 32*n >= width {
-		*c = cell{bitmap: c.paint(make([]byte, (width+63)/64*8))}
-		c.set(offset)
-		return len(c.bitmap) - 4*n
+// grow lists a bit in a cell of width bits, and returns how many bytes that took.
+func (c *cell) grow(offset uint32, width int) (bytes int) {
+	switch n := c.listed(); {
+	case c.bitmap != nil:
+		c.settle()
+	case 32*n >= width:
+		*c = cell{bitmap: c.paint(make([]byte, (width+63)/64*8)), tail: make([]uint32, 0, width/128+1)}
+		bytes = len(c.bitmap) + 4*cap(c.tail) - 4*n
+	default:
+		if n > 0 {
+			c.full, c.inFull = append(c.full, c.tail), n
+		}
+		c.tail = make([]uint32, 0, min(max(n, 8), chunkLength))
+		bytes = 4*cap(c.tail) + 32
 	}
-	if n > 0 {
-		c.full, c.inFull = append(c.full, c.tail), n
-	}
-	c.tail = append(make([]uint32, 0, min(max(n, 8), chunkLength)), offset)
-	return 4*cap(c.tail) + 32
+	c.set(offset)
+	return bytes
 }
 
 func (c *cell) add(offset uint32, width int) {
@@ -52,14 +54,22 @@ func (c *cell) add(offset uint32, width int) {
 	}
 }
 
+// settle leaves all bits in the bitmap, if there is one.
+func (c *cell) settle() {
+	if c.bitmap != nil {
+		c.paint(c.bitmap)
+		c.tail = c.tail[:0]
+	}
+}
+
 // listed returns the length of the list.
 func (c *cell) listed() int { return c.inFull + len(c.tail) }
 
-func (c *cell) empty() bool { return c.bitmap == nil && c.tail == nil }
+func (c *cell) empty() bool { return c.tail == nil }
 
 // paint sets the list's bits in bitmap.
 func (c *cell) paint(bitmap []byte) []byte {
-	c.chunks(func(offsets []uint32) {
+	c.list(func(offsets []uint32) {
 		for _, offset := range offsets {
 			bitmap[offset/8] |= 0x80 >> (offset % 8)
 		}
@@ -67,10 +77,10 @@ func (c *cell) paint(bitmap []byte) []byte {
 	return bitmap
 }
 
-// highest returns the highest offset, or another in its byte.
+// highest settles the cell, and returns the highest offset, or another in its byte.
 func (c *cell) highest() (high int) {
-	if c.bitmap == nil {
-		c.chunks(func(offsets []uint32) { high = max(high, int(slices.Max(offsets))) })
+	if c.settle(); c.bitmap == nil {
+		c.list(func(offsets []uint32) { high = max(high, int(slices.Max(offsets))) })
 		return high
 	}
 	i := len(c.bitmap) - 1
@@ -80,14 +90,17 @@ func (c *cell) highest() (high int) {
 	return 8 * i
 }
 
-// chunks passes all offsets to visit, some at a time.
-func (c *cell) chunks(visit func(offsets []uint32)) {
+// list passes the list to visit, a chunk at a time.
+func (c *cell) list(visit func(offsets []uint32)) {
 	for _, chunk := range c.full {
 		visit(chunk)
 	}
-	if c.tail != nil {
-		visit(c.tail)
-	}
+	visit(c.tail)
+}
+
+// each passes all offsets to visit, some at a time.
+func (c *cell) each(visit func(offsets []uint32)) {
+	c.list(visit)
 	var offsets []uint32
 	for at := 0; at < len(c.bitmap); at += 512 {
 		offsets = appendOffsets(offsets[:0], uint32(8*at), c.bitmap[at:min(at+512, len(c.bitmap))])

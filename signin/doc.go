@@ -15,18 +15,21 @@
 //	:p:daily:2025-01:up:0   page    the days of it that were made up
 //	:p:daily:request:…      string  the answer to a RequestID, for 24 hours
 //	:c:points:0             page    a 32-bit number for each user
+//	:upload:…               bitmap  on its way from a load, for a minute at most
 //	:ids, :ids:…            the map of mapped ids; see redisx.Mapped
 //
 // What the calls send for dense ids. For mapped ids, a call about one user is
 // one script that also finds the offset.
 //
-//	Mark, Segment.Add     SETBIT; concurrent calls share a BITFIELD
+//	Mark                  SETBIT twice, and GETBIT; concurrent calls share BITFIELDs
+//	Segment.Add, Remove   SETBIT, shared likewise
 //	CheckIn               BITFIELD, GETRANGE and a Mark; a script with a RequestID
 //	Counter.Add           BITFIELD
 //	Has, Days             GETBIT for each bitmap
 //	Status, Calendar      GETRANGE for each month
 //	Count, Series         for each shard, BITCOUNT, or a script with BITOP
+//	Extent                for each shard, a script with BITPOS
 //	Members, tables       GETRANGE of each bitmap, once; they are combined in Go
-//	Load, Import          for each shard, scripts with BITOP OR
+//	Load, Import          for each shard, SETs and scripts with BITOP OR
 //	Unmark, MakeUp, Erase scripts
 package signin

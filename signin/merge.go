@@ -84,7 +84,7 @@ func (l *loader) addCalendars(ctx context.Context, m *merge, days []period.Day) 
 	pages := make([]cell, users/pageUsers+1)
 	for _, day := range days {
 		bit := uint32(31 - (day - month.first()))
-		l.rows[day].cells[m.shard].chunks(func(offsets []uint32) {
+		l.rows[day].cells[m.shard].each(func(offsets []uint32) {
 			for _, offset := range offsets {
 				if l.shards.Mapped() {
 					pages[0].add(32*offset+bit, 32*users)
@@ -119,8 +119,8 @@ type merge struct {
 	err       error
 }
 
-// add has c ORed into keys, of which the first gets ttl. size is the length that
-// the keys are given, or zero; length is that of c as a bitmap.
+// add has c, which is settled, ORed into keys, of which the first gets ttl. size
+// is the length that the keys are given, or zero; length is that of c as a bitmap.
 func (m *merge) add(ctx context.Context, c *cell, keys []string, size, length int, ttl int64) {
 	// On miniredis each SETBIT copies the whole string.
 	n := c.listed()
@@ -139,7 +139,7 @@ func (m *merge) add(ctx context.Context, c *cell, keys []string, size, length in
 	m.keys, m.args = append(m.keys, keys...), append(m.args, len(keys), ttl, size)
 	if few {
 		m.args = append(m.args, n)
-		c.chunks(func(offsets []uint32) {
+		c.list(func(offsets []uint32) {
 			for _, offset := range offsets {
 				m.args = append(m.args, offset)
 			}

@@ -69,12 +69,14 @@ func signinLoad(e *Env) {
 	check(load(len(part), 1, toEvent).Call(ctx, nil))
 	check(setBits(1).Call(ctx, nil))
 	agree("users loaded", must(p.Count(ctx, login.Any(month))), must(e.Redis.BitCount(ctx, "load:month", nil).Result()))
-	size := short(float64(n)) + " records, " + short(float64(users)) + " ids"
+	sizeOf := func(n int) string { return short(float64(n)) + " records, " + short(float64(users)) + " ids" }
+	size := sizeOf(n)
 	e.Compare(Row{Op: "Load and Backfill, a day at a time", Size: size, Items: n, Sides: []Side{load(n, 1, toEvent), setBits(1)}})
 	days := e.Pick(30, 30, 8)
 	e.Compare(Row{Op: fmt.Sprint("Load, ", days, " days shuffled"), Size: size, Items: n, Sides: []Side{load(n, days, toEvent), setBits(days)}})
-	e.Compare(Row{Op: fmt.Sprint("Program.Load, ", days, " days shuffled"), Size: size, Items: n, Sides: []Side{
-		load(n, days, func(ctx context.Context, records func(func(signin.Record[int], error) bool)) error {
+	few := min(n, 25_000_000) // Among a billion ids, each 30M records send 5 GB.
+	e.Compare(Row{Op: fmt.Sprint("Program.Load, ", days, " days shuffled"), Size: sizeOf(few), Items: few, Sides: []Side{
+		load(few, days, func(ctx context.Context, records func(func(signin.Record[int], error) bool)) error {
 			return signinErr(p.Program("daily", signin.Rules{}).Load(ctx, records))
 		}), setBits(days),
 	}})

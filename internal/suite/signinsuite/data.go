@@ -284,7 +284,7 @@ func loadSpills(t *testing.T, e *suite.Env) {
 func denseLoadSpills(t *testing.T, e *suite.Env) {
 	p, first := open(t, e, redisx.Dense[int64](0, redisx.MaxDenseIDs-1), signin.Config{}), day("2023-01-01")
 	var records []record
-	for i := range int64(150_000) {
+	for i := range int64(200_000) {
 		records = append(records, record{ID: 3 * i, Day: first})
 		if i%30 == 0 {
 			records = append(records, record{ID: i, Day: first + 1})
@@ -296,8 +296,8 @@ func denseLoadSpills(t *testing.T, e *suite.Env) {
 	login := p.Event("login")
 	suite.Equal(t, suite.Must(login.Load(t.Context(), suite.Seq(records)))(t).Stored, int64(len(records)))
 	suite.Equal(t, suite.Must(login.Presence(t.Context(), 1, span("2023-01-01", "2025-01-01")))(t), signin.Presence{Days: 450, First: first, Last: first + 449})
-	for d, want := range []int64{150_001, 5001} {
-		suite.Equal(t, suite.Must(p.CountRange(t.Context(), login.Any((first+period.Day(d)).Span()), 0, 500_000))(t), want)
+	for d, want := range []int64{200_001, 6668} {
+		suite.Equal(t, suite.Must(p.CountRange(t.Context(), login.Any((first+period.Day(d)).Span()), 0, 600_000))(t), want)
 	}
 }
 
