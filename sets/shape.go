@@ -49,7 +49,7 @@ func (t tree) wasSmall(cmd redis.Cmder) bool {
 	return false
 }
 
-// maxGuesses keeps a family's guesses to about 15 MB.
+// maxGuesses keeps a family's guesses to about 10 MB, with short names.
 const maxGuesses = 100_000
 
 // guesses holds how many parts each large set had when it was last seen, so

@@ -44,6 +44,7 @@ func command(v verb, key string, members []placed) []any {
 func (r *run) small(b *redisx.Batch, t task) int {
 	members := t.members[:min(len(t.members), smallRoom)]
 	r.queue(t, t.members[len(members):])
+	// A plain SADD neither sets a TTL nor stops at a size, so a set gets it for only one member a round trip.
 	var cmd redis.Cmder
 	switch {
 	case r.verb == look:

@@ -226,7 +226,7 @@ func rankFeed(e *Env) {
 			return feeds.Feed("0").Push(ctx, rank.Item{ID: id(r), Body: body})
 		},
 		func(r *rand.Rand) []string { return recipe("0", id(r)) })
-	setsCalls(e, "Feed.Remove", size,
+	setsCalls(e, "Feed.Remove, of an id that is not there", size,
 		func(ctx context.Context, r *rand.Rand) error { return feeds.Feed(name(r)).Remove(ctx, id(r)) },
 		func(r *rand.Rand) [][]string {
 			feed, item := name(r), id(r)

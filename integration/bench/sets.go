@@ -269,6 +269,13 @@ func setsFriends(e *Env) {
 		func(r *rand.Rand) [][]string {
 			return [][]string{{"sadd", key(r.IntN(people)), setsUser(r.IntN(10 * friends))}}
 		})
+	setsCalls(e, "Remove", size,
+		func(ctx context.Context, r *rand.Rand) error {
+			return person(r).Remove(ctx, setsUser(r.IntN(10*friends)))
+		},
+		func(r *rand.Rand) [][]string {
+			return [][]string{{"srem", key(r.IntN(people)), setsUser(r.IntN(10 * friends))}}
+		})
 
 	daily := must(sets.Open(e.Ctx, e.Client, "daily", sets.Config{By: sets.ByDay}))
 	must(daily.Load(e.Ctx, func(yield func(sets.Record, error) bool) {
