@@ -3,6 +3,7 @@ package nearby
 import (
 	"maps"
 	"math"
+	"math/rand/v2"
 	"testing"
 
 	"github.com/tallybit/tallybit/internal/suite"
@@ -65,6 +66,24 @@ func FuzzRecord(f *testing.F) {
 			t.Errorf("%d and %q came back as %v and %q", stamp, tags, at, got)
 		}
 	})
+}
+
+func TestAtlasCountsAndStaysSmall(t *testing.T) {
+	var a atlas
+	a.root.Store(&square{})
+	r, expect := rand.New(rand.NewPCG(1, 1)), func(from, end code) float64 { return a.root.Load().expect(gridBits, from, end, 1) }
+	for range maxForks / 4 {
+		from, items := code(r.Uint64N(codes/2)), 2+r.IntN(50)
+		end := from + 1 + code(r.Uint64N(1<<r.IntN(30)))
+		a.note(from, end, items, []code{from, end - 1})
+		if forks := a.root.Load().forks; forks > maxForks {
+			t.Fatalf("%d forks", forks)
+		} else if got := expect(from, end); forks < maxForks/4 && math.Abs(got-float64(items)) > 0.01 {
+			t.Fatalf("%d items were noted, and %f are expected", items, got)
+		}
+	}
+	a.note(0, codes, 0, nil)
+	suite.Equal(t, []float64{expect(0, codes), expect(5, 6)}, []float64{0, 0})
 }
 
 // FuzzRegion checks what makes a search complete: no square that holds a hit is left out, or ranked behind it.

@@ -19,7 +19,7 @@
 //	Get                      one script: ZMSCORE, HMGET
 //	Distance, Geohash        ZMSCORE, or Get's script if items expire
 //	Search, Page             a few ZRANGEBYSCORE … LIMIT, in a script if it filters
-//	Count                    one script: ZCARD, after HSCAN if items expire
+//	Count                    ZCARD, after scripts with HSCAN if items expire
 //
 // On a split index a write takes two round trips, or four if the item changes shard.
 package nearby

@@ -61,7 +61,7 @@ type plan struct {
 }
 
 func (s *search) newPlan() *plan {
-	p := &plan{search: s, unread: make([]cell, 0, 24), size: s.region.size(), want: maxWant, passing: 1}
+	p := &plan{search: s, unread: s.room.unread[:0], size: s.region.size(), want: maxWant, passing: 1}
 	if k := float64(s.Limit); k > 0 {
 		p.want = k + 1.5*math.Sqrt(k) + 1 // By chance a circle holds fewer than its share.
 	}
@@ -100,11 +100,11 @@ func (p *plan) add(c cell) {
 // open reports whether an unread cell can hold a hit.
 func (p *plan) open() bool { return len(p.unread) > 0 && p.unread[len(p.unread)-1].best <= p.worst }
 
-// next returns the runs of the next round, or none if the search is complete.
+// next returns the runs of the next round. There are none if the open cells prove to lie outside the region.
 func (p *plan) next(budget int) []run {
 	most := min(maxWant, float64(budget/4+1))
 	want := min(p.want/p.passing, most)
-	cells, total := make([]cell, 0, 24), 0.0
+	cells, total := p.room.chosen[:0], 0.0
 	for cuts, reads := 0, 0; p.open() && reads < maxReads && total < most; {
 		c := p.unread[len(p.unread)-1]
 		if total >= want && p.within(cells, c.best) >= want || cuts == maxCuts && len(cells) > 0 {
@@ -149,7 +149,7 @@ func (p *plan) quarter(c cell) {
 // join makes runs of cells whose codes follow each other, or nearly.
 func (p *plan) join(cells []cell, budget int) []run {
 	slices.SortFunc(cells, func(a, b cell) int { return cmp.Compare(a.from, b.from) })
-	runs := make([]run, 0, len(cells))
+	runs := p.room.runs[:0]
 	for len(cells) > 0 {
 		n, items := 1, cells[0].items
 		for ; n < len(cells) && items < maxRun/3; n++ {

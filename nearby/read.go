@@ -94,11 +94,6 @@ func (s *search) read(ctx context.Context, runs []run) error {
 	if err := send(ctx, s.client, &b, items > 2*maxRun); err != nil {
 		return err
 	}
-	members := 0
-	for _, read := range plain {
-		members += len(read.cmd.Val())
-	}
-	s.found = slices.Grow(s.found, members)
 	for _, read := range plain {
 		s.takePlain(read)
 	}

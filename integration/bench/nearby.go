@@ -19,7 +19,15 @@ import (
 )
 
 func init() {
-	register("nearby/city", func(e *Env) { nearbyCity(e, e.Pick(10_000, 1_000_000, 3_000_000)).run() })
+	register("nearby/city", func(e *Env) {
+		m := nearbyCity(e, e.Pick(10_000, 1_000_000, 3_000_000))
+		if e.Size == "large" {
+			m.size += " (less than ten times the usual)"
+		}
+		m.searches()
+		m.lookups()
+		m.writes()
+	})
 	register("nearby/airports", nearbyAirports)
 }
 
@@ -40,9 +48,6 @@ func nearbyCity(e *Env, n int) *nearbyMap {
 		n = min(n/200, 10_000) + 1000
 	}
 	m := &nearbyMap{Env: e, size: short(float64(n)) + " in a city", radius: 3 * nearby.Kilometer}
-	if e.Size == "large" {
-		m.size += " (less than ten times the usual)"
-	}
 	m.narrow = nearby.Distance(math.Round(30_000 * math.Sqrt(8/math.Pi/float64(n))))
 	for i := range n {
 		m.add(strconv.Itoa(i), nearby.Point{Lat: 39.765 + e.Rand.Float64()*0.27, Lon: 116.225 + e.Rand.Float64()*0.35})
@@ -110,12 +115,6 @@ func (m *nearbyMap) load(ctx context.Context, x *nearby.Index, tagged bool) erro
 		agree("items stored", report.Stored, int64(len(m.items)))
 	}
 	return err
-}
-
-func (m *nearbyMap) run() {
-	m.searches()
-	m.lookups()
-	m.writes()
 }
 
 func (m *nearbyMap) searches() {

@@ -67,7 +67,20 @@ func (m *nearbyMap) lookups() {
 		m.searcher("one GEOSEARCH of 40", nearbyGeoSearch(m.Redis), nearby.Query{Radius: m.radius, Limit: 40}),
 	}})
 	const east = 116.6 // 2 km past the city's edge
-	m.search("Search, nearest 20 from an empty spot beside the city", nearby.Query{Center: nearby.Point{Lon: east}, Radius: m.radius, Limit: 20}, lone)
+	beside := nearby.Query{Center: nearby.Point{Lon: east}, Radius: m.radius, Limit: 20}
+	m.search("Search, nearest 20 from an empty spot beside the city", beside, lone)
+	first := m.searcher("Tallybit", func(ctx context.Context, q nearby.Query) ([]string, error) {
+		fresh, err := nearby.Open(ctx, m.Client, "cars", nearby.Config{})
+		if err != nil {
+			return nil, err
+		}
+		return nearbyOurs(fresh)(ctx, q)
+	}, beside)
+	row := Row{Op: "Open and a first Search from that spot", Size: m.size, Sides: []Side{first, m.searcher("GEOSEARCH", nearbyGeoSearch(m.Redis), beside)}}
+	if m.tile38 != nil {
+		row.Sides = append(row.Sides, m.searcher("Tile38", m.tile38.find, beside))
+	}
+	m.Compare(row)
 }
 
 func (m *nearbyMap) mover(name string, x *nearby.Index) Side {
@@ -107,7 +120,7 @@ func (m *nearbyMap) writes() {
 }
 
 func nearbyLoad(e *Env) {
-	m := nearbyCity(e, e.Pick(10_000, 100_000, 300_000))
+	m := nearbyCity(e, e.Pick(10_000, 100_000, 1_000_000))
 	m.tile38 = nearbyDialTile38(e)
 	for _, tagged := range []bool{false, true} {
 		row := Row{Op: "Load, positions only", Size: m.size, Items: len(m.items), Sides: []Side{{
@@ -137,6 +150,14 @@ func nearbyLoad(e *Env) {
 		check(errors.Join(row.Sides[0].Call(e.Ctx, nil), row.Sides[1].Call(e.Ctx, nil)))
 		agree("the count", must(m.index.Count(e.Ctx)), must(e.Redis.ZCard(e.Ctx, nearbyGeoKey).Result()))
 	}
+	e.Compare(Row{Op: "Drop", Size: m.size, Sides: []Side{{
+		Name: "Tallybit",
+		Before: func() {
+			m.index = must(nearby.Open(e.Ctx, e.Client, "cars", nearby.Config{}))
+			check(m.load(e.Ctx, m.index, false))
+		},
+		Call: func(ctx context.Context, _ *rand.Rand) error { return m.index.Drop(ctx) },
+	}}})
 }
 
 func nearbyLargestKey(e *Env, glob string) (largest int64) {
@@ -156,7 +177,6 @@ func nearbyLargestKey(e *Env, glob string) (largest int64) {
 // nearbySplit shows what splitting and expiry cost, against a plain index.
 func nearbySplit(e *Env) {
 	m := nearbyCity(e, e.Pick(10_000, 100_000, 1_000_000))
-	m.size = short(float64(len(m.items))) + " in a city"
 	open := func(name string, cfg nearby.Config) *nearby.Index {
 		x := must(nearby.Open(e.Ctx, e.Client, name, cfg))
 		check(m.load(e.Ctx, x, true))
