@@ -13,7 +13,7 @@ import (
 const (
 	maxRun   = 800  // items that one command may read: about 2 ms with a filter
 	maxWant  = 4000 // items that a round aims at
-	maxReads = 256  // commands in a round, unless one cell needs more
+	maxReads = 256  // commands in a round, besides three to each part
 	maxCuts  = 160  // cells that a round may quarter
 )
 
@@ -57,6 +57,7 @@ type plan struct {
 	size    float64         // of the region, in codes
 	want    float64         // matching items that the next round should hold
 	passing float64         // the share of items that pass the filter
+	crowd   float64         // items for each code, where the last round was cut short in a cell at the center
 	share   *atomic.Uint64  // where passing is remembered, if there is a filter
 }
 
@@ -82,7 +83,7 @@ func (s *search) newPlan() *plan {
 
 // expect takes a region of which nothing is known to hold a few items.
 func (p *plan) expect(from, end code) float64 {
-	return p.atlas.root.Load().expect(gridBits, from, end, p.size/8)
+	return max(p.atlas.root.Load().expect(gridBits, from, end, p.size/8), p.crowd*float64(end-from))
 }
 
 // add keeps c for later, unless it can hold no hit.
@@ -105,7 +106,7 @@ func (p *plan) next(budget int) []run {
 	most := min(maxWant, float64(budget/4+1))
 	want := min(p.want/p.passing, most)
 	cells, total := p.room.chosen[:0], 0.0
-	for cuts, reads := 0, 0; p.open() && reads < maxReads && total < most; {
+	for cuts, reads := 0, 0; p.open() && reads < maxReads+3*len(p.parts) && total < most; {
 		c := p.unread[len(p.unread)-1]
 		if total >= want && p.within(cells, c.best) >= want || cuts == maxCuts && len(cells) > 0 {
 			break
@@ -175,18 +176,22 @@ func (p *plan) gap(a, b cell) (items float64, cross bool) {
 		return 0, p.piles[b.from] == ""
 	}
 	items = p.expect(a.end(), b.from)
-	return items, items <= 8 && p.shardsIn(a.from, b.end()) == 1
+	return items, items <= 8 && p.shardsIn(a.from, b.end()) < p.shardsIn(a.from, a.end())+p.shardsIn(b.from, b.end())
 }
 
 // learn takes back what the runs left unread, notes what they found, and returns what they cost.
 func (p *plan) learn(runs []run) (cost int) {
 	var read, passed, expected float64
 	growth := 1.5
+	p.crowd = 0
 	for _, r := range runs {
 		cost += r.read + p.shardsIn(r.from, r.end) - 1
 		read, passed, expected = read+float64(r.read), passed+float64(r.passed), expected+r.items
 		if r.cut != nil {
 			growth = 1 // In a crowd, smaller cells help and more of them do not.
+			if slices.ContainsFunc(r.cells, func(c cell) bool { return c.best == 0 }) {
+				p.crowd = float64(min(r.read, r.limit)) / float64(r.cut.code-slices.Min(r.sample)+1)
+			}
 			p.resume(r)
 		}
 	}
