@@ -1,7 +1,6 @@
 package signin
 
 import (
-	"cmp"
 	"context"
 	"math"
 	"slices"
@@ -108,9 +107,13 @@ func (p *plan) count(ctx context.Context, roots []node, first, end int) ([]int64
 	}
 	if fit {
 		counts := make([]int64, len(roots))
+		err := p.onServer(ctx, jobs, first, end, func(job int, n int64) { counts[job] += n })
+		if err == nil {
+			return counts, p.valid()
+		}
 		// A full server refuses BITOP's scratch keys, and still serves reads.
-		if err := p.onServer(ctx, jobs, first, end, func(job int, n int64) { counts[job] += n }); !redis.IsOOMError(err) {
-			return counts, cmp.Or(err, p.valid())
+		if !redis.IsOOMError(err) {
+			return nil, err
 		}
 		p.looked.Store(false)
 	}

@@ -39,7 +39,8 @@ func (s Segment[ID]) Remove(ctx context.Context, id ID) (err error) {
 	if err != nil {
 		return err
 	}
-	if !s.t.shards.Mapped() && s.t.sizes.has(s.t.sizedBitmap(undated, p)) {
+	listed := s.t.listed().span.Contains(undated) // Another process may have dropped it.
+	if listed && !s.t.shards.Mapped() && s.t.sizes.has(s.t.sizedBitmap(undated, p)) {
 		_, err = s.t.setBit(ctx, p, undated, 0)
 	} else { // SETBIT would create or lengthen the bitmap.
 		_, err = s.t.runShared(ctx, eraseScript, p, s.t.markKeys(p.Shard, undated), int64(oneBit))

@@ -235,6 +235,9 @@ func wrongType(t *testing.T, e *suite.Env) {
 		} {
 			suite.Fails(t, err, "WRONGTYPE", key)
 		}
+		points, err := login.Series(ctx, d.Week(), period.Daily)
+		suite.Fails(t, err, "WRONGTYPE", key)
+		suite.Equal(t, points, nil)
 		suite.Equal(t, e.Keys(t), before)
 	})
 }
@@ -284,6 +287,18 @@ func markAfterDrop(t *testing.T, e *suite.Env) {
 		return len(suite.Must(p.Export(ctx, 2))(t).Days) == 1
 	})
 	suite.Equal(t, members(t, p, p.Event("login").Any(span("2025-01-01", "2025-12-31"))), []int64{2})
+}
+
+// removeAfterDrop removes in a process that added to the segment before another dropped it.
+func removeAfterDrop(t *testing.T, e *suite.Env) {
+	ctx, ids := t.Context(), redisx.Dense[int64](0, 99)
+	p := open(t, e, ids, signin.Config{})
+	before := e.Keys(t)
+	suite.OK(t, p.Segment("ios").Add(ctx, 1))
+	suite.OK(t, open(t, e, ids, signin.Config{}).Segment("ios").Drop(ctx))
+	suite.Must(p.Export(ctx, 1))(t) // It reads the layout, however busy the machine.
+	suite.OK(t, p.Segment("ios").Remove(ctx, 1))
+	suite.Equal(t, e.Keys(t), before)
 }
 
 func fullServer(t *testing.T, e *suite.Env) {

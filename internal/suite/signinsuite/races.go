@@ -84,6 +84,25 @@ func racedUnmark(t *testing.T, e *suite.Env) {
 	})
 }
 
+// racedCrowd unmarks every third user between the commands that concurrent marks share.
+func racedCrowd(t *testing.T, e *suite.Env) {
+	ctx, ids, d := t.Context(), redisx.Dense[int64](0, 200_000), day("2025-03-12")
+	other := open(t, e, ids, signin.Config{})
+	p, before := stepped(t, e, ids)
+	login, idOf := p.Event("login"), func(i int) int64 { return int64(i%2*150_000 + i) }
+	mark(t, login, d, idOf(58), idOf(59))
+	before(func(cmd redis.Cmder) (err error) {
+		if key, _ := cmd.Args()[1].(string); strings.HasSuffix(key, ":2025-03") {
+			for i := 0; i < 60 && err == nil; i += 3 {
+				err = other.Event("login").Unmark(ctx, idOf(i), d)
+			}
+		}
+		return err
+	})
+	together(t, 60, func(ctx context.Context, i int) error { return login.Mark(ctx, idOf(i), d) })
+	suite.Equal(t, members(t, other, other.Event("login").Any(d.Month())), members(t, other, other.Event("login").Any(d.Span())))
+}
+
 // extents empties an event from both ends, with its users in different shards.
 func extents(t *testing.T, e *suite.Env) {
 	bothKinds(t, e, func(t *testing.T, e *suite.Env, ids redisx.IDs[int64]) {

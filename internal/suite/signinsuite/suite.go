@@ -24,9 +24,9 @@ func Run(t *testing.T, s suite.Server) {
 		denseModel, mappedModel, wideShards, programModel,
 		zonesAndDayStart, streaks, firstOnce, requestIDs, zoneSwitch, makeUps, counters,
 		expiry, changeKeepDays, exportAndErase, drops, imports, loadRejections, loadSpills, memory,
-		badInput, layouts, hostileNames, wrongType, loneCalls, otherProcess, markAfterDrop, fullServer,
+		badInput, layouts, hostileNames, wrongType, loneCalls, otherProcess, markAfterDrop, removeAfterDrop, fullServer,
 		lostReplies, lostLayout, lostIDMap, takenBackOffsets, ttlAgain, killedLoad, cancelledQueries,
-		racedUnmark, extents, lostUploads, denseLoadSpills,
+		racedUnmark, racedCrowd, extents, lostUploads, denseLoadSpills,
 		storedFormat, golden,
 	)
 }
