@@ -33,7 +33,7 @@ while s <= #shape do
       label, sketches = 'other', 3 + 2 * buckets
       call('HINCRBY', day, label, views)
     elseif total % step < n then
-      lead(leaders, ttl, label, total)
+      lead(leaders, ttl, total, label)
     end
     add(KEYS[sketches], ttl, element, element + n - 1)
     if hour then

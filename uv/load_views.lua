@@ -36,15 +36,19 @@ for i = 1, n do
 end
 
 for k = 5, #KEYS do
-  local fields, f = {}, 0
+  local fields, f, due = {}, 0, {}
   for i = 1, n do
     if fates[i] == 'k' then
       local old, views = stored[k][i], ARGV[5 + n + i]
       fields[f + 1], fields[f + 2], f = ARGV[5 + i], old and string.format('%d', old + views) or views, f + 2
-      if k == 5 and ARGV[6] ~= 'site' and (old or 0) % step + views >= step then lead(KEYS[4], ttl, ARGV[5 + i], fields[f]) end
+      if k == 5 and ARGV[6] ~= 'site' and (old or 0) % step + views >= step then
+        due[#due + 1] = fields[f]
+        due[#due + 1] = ARGV[5 + i]
+      end
     end
   end
   if f > 0 then call('HSET', KEYS[k], unpack(fields)) end
+  if #due > 0 then lead(KEYS[4], ttl, unpack(due)) end
   if other > 0 then call('HINCRBY', KEYS[k], 'other', string.format('%d', other)) end
   expire(KEYS[k], ttl)
 end

@@ -16,10 +16,10 @@ local function list(key, day, ttl)
   if call('PTTL', key) < tonumber(ttl) then expire(key, ttl) end
 end
 
--- Sets a score in a day's leaders. A page's is due when its views pass a multiple of step.
+-- Sets scores and labels in a day's leaders. A page is due when its views pass a multiple of step.
 local step = 32
-local function lead(leaders, ttl, label, score)
-  call('ZADD', leaders, score, label)
+local function lead(leaders, ttl, ...)
+  call('ZADD', leaders, ...)
   expire(leaders, ttl)
 end
 
@@ -27,7 +27,7 @@ end
 local function admit(n, cap, leaders, ttl, day, hour)
   local had = call('HMGET', day, 'pages', 'other')
   local room = cap < 0 and n or math.max(0, cap - (had[1] or 0))
-  if room < n then lead(leaders, ttl, 'other', '+inf') end
+  if room < n then lead(leaders, ttl, '+inf', 'other') end
   n = math.min(n, room)
   if n == 0 then return 0 end
   call('HINCRBY', day, 'pages', n == 1 and '1' or n)

@@ -229,15 +229,15 @@ func uvLoad(e *Env) {
 			{Name: "PFADD in thousands", Before: e.Flush, Items: part, Call: func(ctx context.Context, _ *rand.Rand) error { return peer.pfadd(ctx, e.Redis, part) }},
 		}})
 
-		n := min(part, 50_000)
+		n, page := min(part, 50_000), peer.pages[peer.page[0]]
 		e.Flush()
 		site = must(uv.Open(e.Ctx, e.Client, "site", uv.Config{MaxPages: uv.Unlimited}))
 		check(ours(peer, n))
 		check(peer.pfadd(e.Ctx, e.Setup, n))
-		all, first := must(site.Count(e.Ctx, uvDay.Span())), must(site.Count(e.Ctx, uvDay.Span(), peer.pages[0]))
+		all, first := must(site.Count(e.Ctx, uvDay.Span())), must(site.Count(e.Ctx, uvDay.Span(), page))
 		uvAgree(e, "visitors", all.Visitors, must(e.Setup.PFCount(e.Ctx, "uv:day").Result()))
-		uvAgree(e, "visitors of a page", first.Visitors, must(e.Setup.PFCount(e.Ctx, "uv:day:"+peer.pages[0]).Result()))
-		agree("views of a page", float64(first.Views), must(e.Setup.ZScore(e.Ctx, "top:day", peer.pages[0]).Result()))
+		uvAgree(e, "visitors of a page", first.Visitors, must(e.Setup.PFCount(e.Ctx, "uv:day:"+page).Result()))
+		agree("views of a page", float64(first.Views), must(e.Setup.ZScore(e.Ctx, "top:day", page).Result()))
 	}
 }
 
