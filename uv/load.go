@@ -12,7 +12,7 @@ import (
 
 // A load is summed up in memory a chunk at a time, and a chunk's views are sent
 // in pieces that each leave a receipt. A second run must cut the same pieces, so
-// these sizes are part of the stored format, and nothing but the input decides
+// these sizes and those of the bins are part of the stored format, and nothing but the input decides
 // where a chunk ends.
 const (
 	chunkVisits = 1 << 24
@@ -67,23 +67,27 @@ type loader struct {
 	report   redisx.LoadReport
 	position int64
 	scratch  sketch
+	bins     [bins][]byte
 	chunk
 }
 
 type chunk struct {
-	start   int64 // the position of its first visit
-	bytes   int
-	tallies map[stamp]*tally
-	second  int64 // of the last visit, whose tally is recent
-	recent  *tally
+	start    int64 // the position of its first visit
+	bytes    int
+	pages    int
+	numbered []*tally
+	tallies  map[stamp]*tally
+	second   int64 // of the last visit, whose tally is recent
+	recent   *tally
 }
 
 // tally is a chunk's visits at one stamp.
 type tally struct {
 	stamp
-	err   error // why none can be stored
-	cells map[string]*cell
-	only  *cell // saves the look-up while there is just one
+	number int   // its place in chunk.numbered
+	err    error // why none can be stored
+	cells  map[string]*cell
+	only   *cell // saves the look-up while there is just one
 
 	// These are filled in when the chunk is stored.
 	site   cell
@@ -111,22 +115,34 @@ func (l *loader) add(v *Visit) error {
 		l.second, l.recent = second, l.tallyAt(l.stampOf(v.At))
 	}
 	// An expired visit weighs on the chunk like any other, since an earlier run may have stored it.
-	t := l.recent
+	t, m := l.recent, markOf(v.Visitor)
 	c := t.only
 	if len(t.cells) != 1 || c.page() != v.Page {
+		if l.pages >= manyPages {
+			l.putInBin(t, v.Page, m)
+			return t.err
+		}
 		if c = t.cells[v.Page]; c == nil {
-			c = &cell{label: pageMark + v.Page}
-			t.cells[c.page()], t.only = c, c
-			l.bytes += len(v.Page) + pageWeight
+			c = l.newCell(t, v.Page)
 		}
 	}
-	c.views++
-	if m := markOf(v.Visitor); c.busy != nil {
+	c.add(m)
+	return t.err
+}
+
+func (l *loader) newCell(t *tally, page string) *cell {
+	c := &cell{label: pageMark + page}
+	t.cells[c.page()], t.only = c, c
+	l.pages, l.bytes = l.pages+1, l.bytes+len(page)+pageWeight
+	return c
+}
+
+func (c *cell) add(m mark) {
+	if c.views++; c.busy != nil {
 		c.busy.add(m)
 	} else if c.marks = append(c.marks, m); len(c.marks) == registers/4 {
 		c.busy = new(sketch)
 	}
-	return t.err
 }
 
 func (l *loader) tallyAt(s stamp) *tally {
@@ -135,8 +151,8 @@ func (l *loader) tallyAt(s stamp) *tally {
 	}
 	t := l.tallies[s]
 	if t == nil {
-		t = &tally{stamp: s, err: l.checkDay(s.day), cells: map[string]*cell{}}
-		l.tallies[s] = t
+		t = &tally{stamp: s, number: len(l.numbered), err: l.checkDay(s.day), cells: map[string]*cell{}}
+		l.tallies[s], l.numbered = t, append(l.numbered, t)
 	}
 	return t
 }

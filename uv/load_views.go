@@ -22,6 +22,9 @@ func (l *loader) store(ctx context.Context) error {
 	if err := l.layout.Check(ctx); err != nil {
 		return err
 	}
+	for i := range l.bins {
+		l.empty(&l.bins[i])
+	}
 	tallies := slices.DeleteFunc(slices.Collect(maps.Values(l.tallies)), func(t *tally) bool { return t.err != nil })
 	slices.SortFunc(tallies, func(a, b *tally) int { return cmp.Or(cmp.Compare(a.day, b.day), cmp.Compare(a.hour, b.hour)) })
 	var stored int64

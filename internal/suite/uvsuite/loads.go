@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"io"
 	"math/rand/v2"
+	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -192,4 +194,23 @@ func hitDuringSwap(t *testing.T, e *suite.Env) {
 	atOnce := suite.Must(uv.Open(t.Context(), e.Client, "at once", uv.Config{}))(t)
 	load(t, atOnce, "log", all)
 	suite.Equal(t, count(t, c, jan1.Span(), "/"), count(t, atOnce, jan1.Span(), "/"))
+}
+
+// loadOfManyPages passes the number of pages from which visits wait in bins, and fills one bin. The cap keeps the keys few.
+func loadOfManyPages(t *testing.T, e *suite.Env) {
+	c, r := open(t, e, uv.Config{Shards: 1, MaxPages: 3}), rand.New(rand.NewPCG(6, 6))
+	var junk, m model
+	for i := range 33_000 {
+		junk = append(junk, visit(jan1, fmt.Sprint("/junk", i), "crawler"))
+	}
+	for range 400 {
+		page := []string{"", "/a", "/b", strings.Repeat("x", uv.MaxPageLen)}[r.IntN(4)]
+		m = append(m, visit(jan1+period.Day(r.IntN(2)), page, fmt.Sprint(r.IntN(30))))
+	}
+	load(t, c, "log", slices.Concat(m[:50], junk, m[50:]))
+	expect(t, c, figures{31, 33_400}, year)
+	paged := slices.DeleteFunc(m, func(v uv.Visit) bool { return v.Page == "" })
+	for _, d := range []period.Day{jan1, jan1 + 1} {
+		suite.Equal(t, ranking(t, c, d.Span(), 9), paged.ranking(d.Span(), 9))
+	}
 }

@@ -24,7 +24,7 @@ func Run(t *testing.T, s suite.Server) {
 		siteIsSpreadUnderReaders, sharedCountsAreFresh, blankRollupsAreBounded, hitDuringSwap,
 		yearIsReadFromRollups, lateWritesReachRollups, hitDuringRollup, noRollupsWritesNothing,
 		loadLeavesWhatHitDoes, loadRejectsByPosition, loadStopsOnError, loadAgainDoublesNothing, loadIDMustNameOneInput,
-		killedLoadRunsAgain, loadAgainAfterExpiry, loadInChunks,
+		killedLoadRunsAgain, loadAgainAfterExpiry, loadInChunks, loadOfManyPages,
 		expiry, keysMadeAgainExpire, setKeepDays, dropSpan, dropPage, dropSparesNeighbours,
 		loneCallsAreOneRoundTrip, lostHitReply, lostRepliesOfOtherWrites, lostLayout, lostKeys, wrongTypes,
 		settingsAreStored, concurrentOpen, keyNames, golden,
