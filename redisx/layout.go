@@ -121,6 +121,9 @@ func (l *Layout) ID() string { return l.id }
 // Get returns a field, as last read.
 func (l *Layout) Get(name string) string { return l.state.Load().fields[name] }
 
+// Fields returns all fields, as last read. The map is shared, and must not be changed.
+func (l *Layout) Fields() map[string]string { return l.state.Load().fields }
+
 // Int returns a field as a number from low to high. Anything else is ErrLayout.
 func (l *Layout) Int(name string, low, high int64) (int64, error) {
 	n, err := strconv.ParseInt(l.Get(name), 10, 64)
