@@ -12,13 +12,14 @@ local items, gone, kept = KEYS[2], KEYS[3], KEYS[4]
 local IF_NEWER, BARE, NEVER = 0, 2, 3
 local call, byte, char, floor, max = redis.call, string.byte, string.char, math.floor, math.max
 
--- Redis frees an expired key on its main thread. So the expiry of a key with more than
--- LARGE entries is put off by 95 years, and a script that comes after its true end unlinks it.
-local LARGE, PUT_OFF = 8000, 3e12
+-- Redis frees an expired key on its main thread. So a key with more than LARGE entries
+-- expires a DAY after its true end, and a script that comes between unlinks it.
+local LARGE, DAY = 8000, 86400000
 
-local function overdue(key)
+local function overdue(key, entries)
+  if entries <= LARGE then return false end
   local ms = call('PTTL', key)
-  return ms > PUT_OFF / 2 and ms < PUT_OFF
+  return ms >= 0 and ms < DAY
 end
 
 -- KEYS[4] expires first and is read last, so that expiry never looks like a loss.
@@ -26,7 +27,7 @@ local existing = call('EXISTS', KEYS[1], items)
 local had = tonumber(call('GET', kept) or 0)
 if existing < had then
   return {err = 'LOST ' .. KEYS[1] .. ' or ' .. items .. ' was evicted or deleted'}
-elseif had == 0 and overdue(items) then
+elseif had == 0 and overdue(items, call('HLEN', items)) then
   call('UNLINK', KEYS[1], items)
 end
 
@@ -51,14 +52,9 @@ local function judge(rule, time, last, removed)
   end
 end
 
--- Makes keys last, in this order, at least until newest has fallen below horizon.
-local function outlive(keys, entries, newest, horizon)
-  local ms = max(math.ceil((newest - horizon) / 1000), 0) + 1
-  for _, key in ipairs(keys) do
-    local left = call('PTTL', key)
-    ms = max(ms, left > PUT_OFF / 2 and left - PUT_OFF or left)
-  end
-  for _, key in ipairs(keys) do call('PEXPIRE', key, key ~= kept and entries > LARGE and ms + PUT_OFF or ms) end
+-- Returns the milliseconds until newest has fallen below horizon.
+local function life(newest, horizon)
+  return max(math.ceil((newest - tonumber(horizon)) / 1000), 0) + 1
 end
 
 -- Follows the writing of n tombstones, and forgets more old ones than that.
@@ -67,12 +63,17 @@ local function buried(n, newest)
   if old > 0 then
     call('ZREMRANGEBYRANK', gone, 0, old - 1)
   end
-  outlive({gone}, call('ZCARD', gone), newest, tonumber(ARGV[2]))
+  local ms = life(newest, ARGV[2])
+  if call('ZCARD', gone) > LARGE then
+    -- Its TTL does not say whether the DAY is in it, so the true end is the latest tombstone's.
+    ms = life(tonumber(call('ZRANGE', gone, -1, -1, 'WITHSCORES')[2]), ARGV[2]) + DAY
+  end
+  call('PEXPIRE', gone, max(ms, call('PTTL', gone)))
 end
 
 -- Ends every write. newest is the latest stamp written, if any was.
 local function written(newest)
-  if overdue(gone) then call('UNLINK', gone) end
+  if overdue(gone, call('ZCARD', gone)) then call('UNLINK', gone) end
   local have = call('EXISTS', KEYS[1], items)
   if have == 0 then
     call('DEL', kept)
@@ -80,6 +81,12 @@ local function written(newest)
     call('INCRBY', kept, have - had)
   end
   if ARGV[1] ~= '0' then
-    outlive({kept, KEYS[1], items}, call('HLEN', items), newest or 0, tonumber(ARGV[1]))
+    -- KEYS[4] expires at the true end. If it is new, the records' expiry is no earlier than that.
+    local ms = call('PTTL', kept)
+    ms = max(life(newest or 0, ARGV[1]), ms < 0 and call('PTTL', items) or ms)
+    call('PEXPIRE', kept, ms)
+    if call('HLEN', items) > LARGE then ms = ms + DAY end
+    call('PEXPIRE', KEYS[1], ms)
+    call('PEXPIRE', items, ms)
   end
 end

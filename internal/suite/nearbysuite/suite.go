@@ -32,7 +32,8 @@ func Run(t *testing.T, s suite.Server) {
 			}
 		})
 	}
-	s.Run(t, settings, concurrentOpen, oneRoundTrip, storedBytes, golden, largeKeysAreUnlinked,
+	s.Run(t, settings, concurrentOpen, oneRoundTrip, storedBytes, golden,
+		largeKeysAreUnlinked, largeKeysKeepTheirItems, largeKeysKeepTheirTombstones,
 		writerDiesHalfWay, pagesOnAFullServer, slowWriterIsStopped, splitSpreadsEvenly)
 }
 

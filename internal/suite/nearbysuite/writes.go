@@ -211,56 +211,12 @@ func idleKeysExpire(t *testing.T, e env) {
 	}
 }
 
-// largeKeysAreUnlinked checks that Redis is never left to free a large key, which it would do on its main thread.
-func largeKeysAreUnlinked(t *testing.T, base *suite.Env) {
-	e, ctx, now := env{Env: base}, t.Context(), noon
-	e.SetNow(now)
-	pass := func(d time.Duration) {
-		now = now.Add(d)
-		e.SetNow(now)
-		for _, key := range e.Keys(t) {
-			if left := suite.Must(e.Admin.PTTL(ctx, key).Result())(t); left > 0 {
-				suite.OK(t, e.Admin.PExpire(ctx, key, left-d).Err())
-			}
-		}
-	}
-	x, items, sold := e.open(t, nearby.Config{TTL: time.Hour}), town(8100, 1000), make([]string, 8100)
-	for i := range sold {
-		sold[i] = "sold" + strconv.Itoa(i)
-	}
-	load(t, x, items...)
-	suite.OK(t, x.Remove(ctx, sold...))
-	pass(59 * time.Minute)
-	suite.Equal(t, []int{len(e.Keys(t)), count(t, x)}, []int{5, 8100})
-	pass(2 * time.Minute)
-	suite.Equal(t, []int64{e.members(t, ":geo"), e.members(t, ":gone")}, []int64{8100, 8100})
-	suite.Equal(t, search(t, x, nearby.Query{Center: here, Limit: 1, Budget: 100}), []nearby.Hit{})
-	load(t, x, items[0])
-	suite.Equal(t, []int64{e.members(t, ":geo"), e.members(t, ":gone")}, []int64{1, 0})
-
-	// Keys that have shrunk expire by themselves again.
-	load(t, x, items...)
-	pass(30 * time.Minute)
-	load(t, x, items[0])
-	pass(31 * time.Minute)
-	suite.Equal(t, count(t, x), 1)
-	pass(30 * time.Minute)
-	suite.Equal(t, len(e.Keys(t)), 1)
-}
-
 func tombstonesGo(t *testing.T, e env) {
 	e.SetNow(noon)
 	ctx, x := t.Context(), e.open(t, nearby.Config{})
-	remove := func(prefix string) {
-		names := make([]string, 250)
-		for i := range names {
-			names[i] = prefix + strconv.Itoa(i)
-		}
-		suite.OK(t, x.Remove(ctx, names...))
-	}
-	remove("old")
+	suite.OK(t, x.Remove(ctx, numbered("old", 250)...))
 	e.SetNow(noon.Add(time.Hour))
-	remove("new")
+	suite.OK(t, x.Remove(ctx, numbered("new", 250)...))
 	suite.Equal(t, e.members(t, ":gone"), 250)
 	for _, key := range e.keysEnding(t, ":gone") {
 		near(t, suite.Must(e.Admin.PTTL(ctx, key).Result())(t).Minutes(), 10.6, 0.5)
