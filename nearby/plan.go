@@ -58,11 +58,13 @@ type plan struct {
 	want    float64         // matching items that the next round should hold
 	passing float64         // the share of items that pass the filter
 	crowd   float64         // items for each code, where the last round was cut short in a cell at the center
+	doubt   float64         // divides what the atlas says; it doubles with each full round that finds little
+	full    bool            // the last round wanted and expected as many items as a round may
 	share   *atomic.Uint64  // where passing is remembered, if there is a filter
 }
 
 func (s *search) newPlan() *plan {
-	p := &plan{search: s, unread: s.room.unread[:0], size: s.region.size(), want: maxWant, passing: 1}
+	p := &plan{search: s, unread: s.room.unread[:0], size: s.region.size(), want: maxWant, passing: 1, doubt: 1}
 	if k := float64(s.Limit); k > 0 {
 		p.want = k + 1.5*math.Sqrt(k) + 1 // By chance a circle holds fewer than its share.
 	}
@@ -83,7 +85,7 @@ func (s *search) newPlan() *plan {
 
 // expect takes a region of which nothing is known to hold a few items.
 func (p *plan) expect(from, end code) float64 {
-	return max(p.atlas.root.Load().expect(gridBits, from, end, p.size/8), p.crowd*float64(end-from))
+	return max(p.atlas.root.Load().expect(gridBits, from, end, p.size/8)/p.doubt, p.crowd*float64(end-from))
 }
 
 // add keeps c for later, unless it can hold no hit.
@@ -122,6 +124,7 @@ func (p *plan) next(budget int) []run {
 		}
 		cells, total, reads = append(cells, c), total+c.items, reads+p.shardsIn(c.from, c.end())
 	}
+	p.full = want == most && total >= most
 	return p.join(cells, budget)
 }
 
@@ -188,12 +191,15 @@ func (p *plan) learn(runs []run) (cost int) {
 		cost += r.read + p.shardsIn(r.from, r.end) - 1
 		read, passed, expected = read+float64(r.read), passed+float64(r.passed), expected+r.items
 		if r.cut != nil {
-			growth = 1 // In a crowd, smaller cells help and more of them do not.
+			growth, p.doubt = 1, 1 // In a crowd, smaller cells help and more of them do not.
 			if slices.ContainsFunc(r.cells, func(c cell) bool { return c.best == 0 }) {
 				p.crowd = float64(min(r.read, r.limit)) / float64(r.cut.code-slices.Min(r.sample)+1)
 			}
 			p.resume(r)
 		}
+	}
+	if p.full && 4*read < expected {
+		p.doubt *= 2 // Or the rounds would grow with the number of items that have left.
 	}
 	if p.want *= growth; p.share != nil {
 		p.passing = (passed + 1) / (read + 1/p.passing)

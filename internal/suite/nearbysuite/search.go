@@ -175,3 +175,19 @@ func crowdMovesAway(t *testing.T, e env) {
 		}
 	}
 }
+
+// townEmpties bounds the round trips that a search spends on items that an Index remembers and that have left.
+func townEmpties(t *testing.T, e env) {
+	spy := e.Spy(t)
+	x, items := e.openOn(t, spy.Client, nearby.Config{}), town(4000, 100)
+	load(t, x, items...)
+	q := nearby.Query{Center: here, Radius: nearby.Kilometer}
+	suite.Equal(t, len(search(t, x, q)), len(items))
+	suite.OK(t, e.open(t, nearby.Config{}).Remove(t.Context(), numbered("", len(items))...))
+	spy.Trips()
+	q.Limit, q.Budget = 20, 200
+	suite.Equal(t, search(t, x, q), []nearby.Hit{})
+	if n := trips(spy); n > 20 {
+		t.Errorf("the search took %d round trips", n)
+	}
+}

@@ -23,7 +23,7 @@ func Run(t *testing.T, s suite.Server) {
 			for _, test := range []func(*testing.T, env){
 				airports, edgesOfTheMap, sights, badItems, badQueries, hostileIDs,
 				writesFollowTheModel, tooLateOrTooEarly, loadKeepsOrder, loadStops, stalledLoad,
-				searchEqualsAScan, filtersBeforeTheLimit, aroundAnItem, pagesWhileOthersMove, pileAtOnePoint, budget, besideADenseArea, crowdMovesAway,
+				searchEqualsAScan, filtersBeforeTheLimit, aroundAnItem, pagesWhileOthersMove, pileAtOnePoint, budget, besideADenseArea, crowdMovesAway, townEmpties,
 				expiry, writesSweep, sweepsWaitForAMigration, idleKeysExpire, tombstonesGo,
 				lostReplies, lostKeys, wrongType, killedLoad, concurrentMoves, dropBesideANeighbour,
 			} {
