@@ -79,6 +79,7 @@ const (
 type tree struct {
 	family *Family
 	root   string
+	at     stamp
 }
 
 // stamp is a period, by its last day.
@@ -86,12 +87,12 @@ type stamp period.Day
 
 const undated stamp = -1
 
-// ttl returns the milliseconds that the keys of a period have left, or 0 for ever.
-func (f *Family) ttl(s stamp) int64 {
-	if s == undated {
-		return 0
+// kept returns ErrExpired once t's period is no longer kept.
+func (t tree) kept() error {
+	if t.at == undated {
+		return nil
 	}
-	return f.keep.TTL(period.Day(s))
+	return t.family.keep.Check(period.Day(t.at))
 }
 
 func (f *Family) tree(owner string, d direction, s stamp) tree {
@@ -100,12 +101,12 @@ func (f *Family) tree(owner string, d direction, s stamp) tree {
 
 func (f *Family) treeIn(slot redisx.Slot, d direction, s stamp) tree {
 	if s == undated {
-		return tree{f, string(slot) + ":" + string(d) + ":all"}
+		return tree{f, string(slot) + ":" + string(d) + ":all", s}
 	}
 	y, m, day := period.Day(s).Date() // Day.String would take longer than the rest of the key.
 	date := [...]byte{0, 0, 0, 0, '-', '0' + byte(m/10), '0' + byte(m%10), '-', '0' + byte(day/10), '0' + byte(day%10)}
 	strconv.AppendInt(date[:0], int64(y), 10)
-	return tree{f, string(slot) + ":" + string(d) + ":" + string(date[:])}
+	return tree{f, string(slot) + ":" + string(d) + ":" + string(date[:]), s}
 }
 
 func (t tree) slot() string { return t.root[:strings.IndexByte(t.root, '}')] }

@@ -118,7 +118,7 @@ func (l *loader) flush(ctx context.Context) error {
 	}
 	r := run{client: f.client, verb: add}
 	for a, members := range l.changes {
-		if err := r.change(ctx, f.tree(a.owner, a.direction, a.at), f.ttl(a.at), *members); err != nil {
+		if err := r.change(ctx, f.tree(a.owner, a.direction, a.at), *members); err != nil {
 			return err
 		}
 	}

@@ -12,28 +12,23 @@ type errand struct {
 	verb verb
 }
 
-type request struct {
-	member string
-	ttl    int64
-}
-
 type outcome struct {
 	hit  bool
 	rest []task // what the caller has yet to do alone
 }
 
 var (
-	looks  = redisx.Merger[errand, request, outcome]{Plan: planErrand}
-	writes = redisx.Merger[errand, request, outcome]{Plan: planErrand, Writes: true}
+	looks  = redisx.Merger[errand, string, outcome]{Plan: planErrand}
+	writes = redisx.Merger[errand, string, outcome]{Plan: planErrand, Writes: true}
 )
 
-func planErrand(b *redisx.Batch, e errand, calls []*redisx.Call[request, outcome]) func() error {
+func planErrand(b *redisx.Batch, e errand, calls []*redisx.Call[string, outcome]) func() error {
 	members := make([]string, 0, 8)
 	for _, call := range calls {
-		members = append(members, call.In.member)
+		members = append(members, call.In)
 	}
 	var hits []int
-	r := run{verb: e.verb, merged: true, todo: []task{{tree: e.tree, ttl: calls[0].In.ttl, members: byPlace(members), hits: &hits}}}
+	r := run{verb: e.verb, merged: true, todo: []task{{tree: e.tree, members: byPlace(members), hits: &hits}}}
 	r.fill(b)
 	return func() error {
 		err := r.settle()
@@ -56,12 +51,12 @@ func planErrand(b *redisx.Batch, e errand, calls []*redisx.Call[request, outcome
 
 // one does v with one member, in one command with the calls that do the same to
 // t meanwhile. For a look-up, it reports whether t holds the member.
-func (t tree) one(ctx context.Context, v verb, ttl int64, member string) (bool, error) {
+func (t tree) one(ctx context.Context, v verb, member string) (bool, error) {
 	merger := &writes
 	if v == look {
 		merger = &looks
 	}
-	out, err := merger.Do(ctx, t.family.client, t.root, errand{t, v}, request{member, ttl})
+	out, err := merger.Do(ctx, t.family.client, t.root, errand{t, v}, member)
 	if err == nil && len(out.rest) > 0 {
 		var hits []int
 		r := run{client: t.family.client, verb: v, todo: out.rest, wrote: len(out.rest[0].members) == 0}

@@ -91,7 +91,7 @@ func (s source) has(ctx context.Context, member string) (bool, error) {
 	if err != nil {
 		return false, err
 	}
-	return s.family.tree(s.owner, s.direction, at).one(ctx, look, 0, member)
+	return s.family.tree(s.owner, s.direction, at).one(ctx, look, member)
 }
 
 // HasEach is Has for many members.
@@ -121,7 +121,7 @@ func (q Query) hasEach(ctx context.Context, members []string) ([]bool, error) {
 		}
 		p.root.mark(found[from:to])
 	}
-	return found, nil
+	return found, allKept(p.leaves)
 }
 
 // Members yields each member once, in no useful order and in bounded memory.

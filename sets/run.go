@@ -61,7 +61,6 @@ const (
 // task is members for one set, in the order of their places.
 type task struct {
 	tree
-	ttl     int64
 	members []placed
 	hits    *[]int // if set, receives the index of each member that was found, or was refused by a full part
 	growTo  int64  // if set, the set must first have parts for this size
@@ -81,9 +80,9 @@ type run struct {
 }
 
 // change queues a write, and carries out what is queued once that fills a round trip.
-func (r *run) change(ctx context.Context, t tree, ttl int64, members []string) error {
+func (r *run) change(ctx context.Context, t tree, members []string) error {
 	distinct := slices.CompactFunc(byPlace(members), func(a, b placed) bool { return a.place == b.place && a.member == b.member })
-	next := task{tree: t, ttl: ttl, members: distinct}
+	next := task{tree: t, members: distinct}
 	if r.verb == add && len(distinct) > smallRoom {
 		next.growTo = int64(len(distinct)) // Parts are cheapest to split before they fill.
 	}
@@ -97,12 +96,12 @@ func (r *run) change(ctx context.Context, t tree, ttl int64, members []string) e
 }
 
 // mirror queues the changes to the reverse index that go with a change of members in set.
-func (r *run) mirror(ctx context.Context, set source, at stamp, ttl int64, members []string) error {
+func (r *run) mirror(ctx context.Context, set source, at stamp, members []string) error {
 	if !set.family.reverse {
 		return nil
 	}
 	for _, member := range members {
-		if err := r.change(ctx, set.family.tree(member, backward, at), ttl, []string{set.owner}); err != nil {
+		if err := r.change(ctx, set.family.tree(member, backward, at), []string{set.owner}); err != nil {
 			return err
 		}
 	}
@@ -112,6 +111,10 @@ func (r *run) mirror(ctx context.Context, set source, at stamp, ttl int64, membe
 // finish carries out all that is queued.
 func (r *run) finish(ctx context.Context) error {
 	for len(r.todo) > 0 {
+		// A long run must notice SetKeepDays, or the parts that it makes would get the old TTL.
+		if err := r.todo[0].family.layout.Recheck(ctx); err != nil {
+			return redisx.HalfDone(r.wrote, err)
+		}
 		var b redisx.Batch
 		work := r.fill(&b)
 		err := exchange(ctx, r.client, &b, work > 2*commandWork || b.Len() > sharedTrip)
@@ -131,6 +134,7 @@ func (r *run) fill(b *redisx.Batch) (work int) {
 		t := r.todo[len(r.todo)-1]
 		r.todo = r.todo[:len(r.todo)-1]
 		switch parts := t.guess(); {
+		case t.growTo > 0 && t.kept() != nil: // The set would expire between splits, and never be ready.
 		case t.growTo > 0:
 			work += r.grow(b, t, parts)
 		case parts == 1:

@@ -91,19 +91,22 @@ func (s Set) change(ctx context.Context, v verb, members []string) error {
 		return err
 	}
 	f := s.source.family
-	t, ttl := f.tree(s.source.owner, forward, at), f.ttl(at)
+	t := f.tree(s.source.owner, forward, at)
 	if len(members) == 1 && !f.reverse {
-		_, err := t.one(ctx, v, ttl, members[0])
+		_, err := t.one(ctx, v, members[0])
 		return err
 	}
 	r := run{client: f.client, verb: v}
-	if err := r.change(ctx, t, ttl, members); err != nil {
+	if err := r.change(ctx, t, members); err != nil {
 		return err
 	}
-	if err := r.mirror(ctx, s.source, at, ttl, members); err != nil {
+	if err := r.mirror(ctx, s.source, at, members); err != nil {
 		return err
 	}
-	return r.finish(ctx)
+	if err := r.finish(ctx); err != nil {
+		return err
+	}
+	return t.kept()
 }
 
 // Drop deletes the set, and its name from the reverse index. Stop the set's
@@ -125,7 +128,7 @@ func (s Set) drop(ctx context.Context) error {
 		r := run{client: f.client, verb: remove}
 		for members, err := range p.walk(ctx) {
 			if err == nil {
-				err = r.mirror(ctx, s.source, at, 0, members)
+				err = r.mirror(ctx, s.source, at, members)
 			}
 			if err != nil {
 				return err

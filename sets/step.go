@@ -7,6 +7,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/tallybit/tallybit/period"
 	"github.com/tallybit/tallybit/redisx"
 )
 
@@ -40,18 +41,26 @@ func command(v verb, key string, members []placed) []any {
 	return withMembers(append(make([]any, 0, 2+len(members)), string(v), key), members)
 }
 
+// ttl returns the milliseconds left to the keys that a step makes, or 0 if there is none to set.
+func (r *run) ttl(t task) int64 {
+	if r.verb != add || t.at == undated {
+		return 0
+	}
+	return t.family.keep.TTL(period.Day(t.at))
+}
+
 // small is the step for a set that is guessed to be small.
 func (r *run) small(b *redisx.Batch, t task) int {
 	members := t.members[:min(len(t.members), smallRoom)]
 	r.queue(t, t.members[len(members):])
 	// A plain SADD neither sets a TTL nor stops at a size, so a set gets it for only one member a round trip.
 	var cmd redis.Cmder
-	switch {
+	switch ttl := r.ttl(t); {
 	case r.verb == look:
 		cmd = redis.NewBoolSliceCmd(context.Background(), command(look, t.root, members)...)
 		b.Add(redisx.Read, t.root, ifSmall{cmd})
-	case r.verb == add && (t.ttl > 0 || len(members) > 1 || !r.merged):
-		cmd = b.Run(addScript, []string{t.root}, withMembers([]any{t.ttl}, members)...)
+	case r.verb == add && (ttl > 0 || len(members) > 1 || !r.merged):
+		cmd = b.Run(addScript, []string{t.root}, withMembers([]any{ttl}, members)...)
 	default:
 		cmd = redis.NewIntCmd(context.Background(), command(r.verb, t.root, members)...)
 		b.Add(redisx.Idempotent, t.root, ifSmall{cmd})
@@ -74,7 +83,7 @@ func (r *run) small(b *redisx.Batch, t task) int {
 			return nil
 		case *redis.Cmd:
 			if size, _ := cmd.Int64(); size > 0 {
-				r.todo = append(r.todo, task{tree: t.tree, ttl: t.ttl, members: members, hits: t.hits, growTo: size})
+				r.todo = append(r.todo, task{tree: t.tree, members: members, hits: t.hits, growTo: size})
 				return nil
 			}
 		}
@@ -103,7 +112,7 @@ func (r *run) sample(b *redisx.Batch, t tree) {
 // large is the step for a set that is guessed to have so many parts.
 func (r *run) large(b *redisx.Batch, t task, parts int) (work int) {
 	most := min(len(t.members), commandWork)
-	keys, args, n := []string{t.root}, append(make([]any, 0, 2+most+min(most, commandWork/keyWork)), string(r.verb), t.ttl), 0
+	keys, args, n := []string{t.root}, append(make([]any, 0, 2+most+min(most, commandWork/keyWork)), string(r.verb), r.ttl(t)), 0
 	for n < most && work < commandWork {
 		p, count := inOnePart(t.members[n:], parts, most-n)
 		keys, args = append(keys, t.key(p)), withMembers(append(args, int64(p)<<10+int64(count)), t.members[n:n+count])
@@ -133,7 +142,7 @@ func (r *run) large(b *redisx.Batch, t task, parts int) (work int) {
 		}
 		r.queue(t, missed)
 		if r.verb == add && now.parts > 1 && partsFor(now.size) > now.parts {
-			r.todo = append(r.todo, task{tree: t.tree, ttl: t.ttl, growTo: now.size, size: now.size})
+			r.todo = append(r.todo, task{tree: t.tree, growTo: now.size, size: now.size})
 		}
 		r.wrote = r.wrote || r.verb != look && len(missed)+len(named) < n
 		if t.hits == nil && len(named) > 0 {
@@ -158,7 +167,7 @@ func (r *run) grow(b *redisx.Batch, t task, parts int) int {
 	for p := part(parts); int(p) < parts+splits; p++ {
 		keys = append(keys, t.key(p), t.key(2*p), t.key(2*p+1))
 	}
-	reply := b.Run(growScript, keys, t.ttl, parts)
+	reply := b.Run(growScript, keys, r.ttl(t), parts)
 	r.then = append(r.then, func() error {
 		now, _, err := t.takeShape(reply)
 		if t.growTo, t.size = now.size+int64(len(t.members)), now.size; partsFor(t.growTo) > now.parts {

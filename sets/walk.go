@@ -266,11 +266,13 @@ func stillThere(ctx context.Context, families []*Family, read, probed []*leaf) e
 			return err
 		}
 	}
-	for _, l := range slices.Concat(read, probed) {
-		if last, dated := lastDayOf(l.root); dated {
-			if err := l.family.keep.Check(last); err != nil {
-				return err
-			}
+	return allKept(slices.Concat(read, probed))
+}
+
+func allKept(leaves []*leaf) error {
+	for _, l := range leaves {
+		if err := l.kept(); err != nil {
+			return err
 		}
 	}
 	return nil

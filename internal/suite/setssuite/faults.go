@@ -1,6 +1,7 @@
 package setssuite
 
 import (
+	"context"
 	"errors"
 	"slices"
 	"strings"
@@ -8,6 +9,8 @@ import (
 	"sync/atomic"
 	"testing"
 	"time"
+
+	"github.com/redis/go-redis/v9"
 
 	"github.com/tallybit/tallybit/internal/suite"
 	"github.com/tallybit/tallybit/period"
@@ -81,6 +84,52 @@ func expiryDuringAWalk(t *testing.T, e *suite.Env) {
 		e.SetNow(noon.Add(2 * day))
 	}
 	suite.Is(t, last, redisx.ErrExpired)
+}
+
+// expiryDuringACall ends a period under calls of several round trips. Its keys then last
+// a millisecond, which is too short for a set ever to get the parts that a large write needs.
+func expiryDuringACall(t *testing.T, e *suite.Env) {
+	ctx, cancel := context.WithTimeout(t.Context(), 20*time.Second)
+	defer cancel()
+	e.SetNow(noon)
+	spy := e.Spy(t)
+	f := open(t, spy.Client, sets.Config{By: sets.ByDay, KeepDays: 1})
+	suite.Must(f.Load(ctx, func(yield func(sets.Record, error) bool) {
+		for _, member := range ids(0, 100_000) {
+			yield(sets.Record{Set: "s", Member: member, Day: today - 1}, nil)
+		}
+		e.SetNow(noon.Add(day))
+	}))(t)
+	suite.Equal(t, dataKeys(t, e), nil)
+
+	spy.After(func(cmds []redis.Cmder) error {
+		if cmds[0].Name() != "hgetall" {
+			e.SetNow(noon.Add(2 * day))
+		}
+		return nil
+	})
+	s := f.Set("s").On(today)
+	suite.Is(t, s.Add(ctx, ids(0, 600)...), redisx.ErrExpired)
+	e.SetNow(noon)
+	_, err := s.HasEach(ctx, ids(0, 600))
+	suite.Is(t, err, redisx.ErrExpired)
+}
+
+// keepDaysChangeDuringAnAdd has a write go on splitting parts after SetKeepDays has been through them.
+func keepDaysChangeDuringAnAdd(t *testing.T, e *suite.Env) {
+	e.SetNow(noon)
+	ctx, spy, admin := t.Context(), e.Spy(t), open(t, e.Client, sets.Config{By: sets.ByDay, KeepDays: 1})
+	s := open(t, spy.Client, sets.Config{}).Set("s")
+	suite.OK(t, s.Add(ctx, ids(0, 2000)...))
+	spy.After(func(cmds []redis.Cmder) error {
+		if cmds[0].Name() == "hgetall" {
+			return nil
+		}
+		spy.After(nil)
+		return admin.SetKeepDays(ctx, 9)
+	})
+	suite.OK(t, s.Add(ctx, ids(2000, 6000)...))
+	expireIn(t, e, 9*day+day/2)
 }
 
 func lostReplies(t *testing.T, e *suite.Env) {

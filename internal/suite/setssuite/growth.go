@@ -119,3 +119,12 @@ func probeBesideSplits(t *testing.T, e *suite.Env) {
 	})
 	holds(t, sets.And(f.Set("large"), f.Set("some")), ids(0, 1500)...)
 }
+
+// partsWiderThanAWindow reads a set of three parts beside so many members that each part lasts for several windows.
+func partsWiderThanAWindow(t *testing.T, e *suite.Env) {
+	ctx, f := t.Context(), open(t, e.Client, sets.Config{})
+	many, few := f.Set("many"), f.Set("few")
+	suite.OK(t, many.Add(ctx, ids(0, 9000)...))
+	suite.OK(t, few.Add(ctx, ids(8700, 9300)...))
+	holds(t, sets.Xor(sets.Or(slices.Repeat([]sets.Expr{many}, 8)...), few), append(ids(0, 8700), ids(9000, 9300)...)...)
+}

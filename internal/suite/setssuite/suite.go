@@ -20,9 +20,10 @@ func Run(t *testing.T, s suite.Server) {
 	s.Run(t,
 		workedExamples, hotelsAndUsers, realPurchases, spansAreWholePeriods, queriesMatchAModel,
 		growthKeepsKeysSmall, burstKeepsKeysSmall, wrongGuessesChangeNoAnswer, countBesideAWriter, probeBesideSplits,
-		halfWrittenPairSaysSo,
+		partsWiderThanAWindow, halfWrittenPairSaysSo,
 		smallSetAgainstLargeReadsLittle, streamBesideWriters, loneCallsAreOneRoundTrip, badInput, loadRejectsByPosition,
-		loadPassesMidnight, expiry, changeKeepDays, expiryDuringAWalk, lostReplies, killedLoad, flushIsNoticed, evictedKeys, fullSet,
+		loadPassesMidnight, expiry, changeKeepDays, expiryDuringAWalk, expiryDuringACall, keepDaysChangeDuringAnAdd,
+		lostReplies, killedLoad, flushIsNoticed, evictedKeys, fullSet,
 		concurrentOpen, keepDaysAloneAdopts, wrongType, hostileNames, dropSparesNeighbours, pinnedKeys, golden,
 	)
 }
