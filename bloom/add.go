@@ -92,7 +92,7 @@ func (w *writer) addNew(ctx context.Context, hash uint64) (bool, error) {
 		if rotated && unrivalled {
 			found &^= held // Whoever set these bits was told "old".
 		}
-		if found&(held|heldBefore|lost) == 0 {
+		if found&(held|heldBefore|lost) == 0 { // Also with lostBefore, which a rotation may just have caused.
 			first, unrivalled = st.current, found&superseded == 0
 		}
 		return found, err

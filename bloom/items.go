@@ -17,6 +17,7 @@ const (
 	heldBefore                   // the same, in a rotating filter's previous generation
 	superseded
 	lost
+	lostBefore // the same, of the previous generation
 )
 
 // flagMarks decodes a block's two flags, given as a number.
@@ -37,7 +38,7 @@ func (g *generation) judge(block []byte, hash uint64) marks {
 }
 
 // asPrevious translates what was found in the previous generation, which is always superseded.
-func (m marks) asPrevious() marks { return m&lost | (m&held)<<1 }
+func (m marks) asPrevious() marks { return (m & (held | lost)) << 1 }
 
 // access is a read or a write of single blocks, for up to itemsAFlight items at once.
 type access struct {

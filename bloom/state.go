@@ -82,7 +82,7 @@ func (f *Filter) onCurrent(ctx context.Context, mode redisx.Mode, op func(*state
 		if err != nil {
 			return nil, 0, err
 		}
-		if found&(superseded|lost) == 0 && st.next == nil && !f.due(st) {
+		if found&(superseded|lost|lostBefore) == 0 && st.next == nil && !f.due(st) {
 			return st, found, nil
 		}
 		used := st.current
@@ -101,7 +101,7 @@ func (f *Filter) checkLoss(st *state, found marks) error {
 	switch {
 	case st.id != f.id && !st.built:
 		return errLost("the filter that was opened")
-	case found&lost != 0:
+	case found&(lost|lostBefore) != 0:
 		return errLost("a shard")
 	}
 	return nil

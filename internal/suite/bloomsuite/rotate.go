@@ -2,6 +2,7 @@ package bloomsuite
 
 import (
 	"context"
+	"fmt"
 	"io"
 	"sync"
 	"sync/atomic"
@@ -97,6 +98,61 @@ func rotationUnderACall(t *testing.T, e *suite.Env) {
 	suite.OK(t, thaw())
 	suite.Equal(t, isNew, true)
 	suite.Equal(t, suite.Must(f.AddNew(t.Context(), "x"))(t), false)
+}
+
+// An AddNew's write arrives after another process has rotated and deleted the oldest generation. Its item
+// is repeated between any two round trips, or never. Only a repeat can leave the answer in doubt.
+func addNewArrivesAfterARotation(t *testing.T, e *suite.Env) {
+	doubts := 0
+	for _, repeated := range []bool{false, true} {
+		for n, stopped := 0, true; stopped; n++ {
+			e.Flush(t)
+			open(t, e, rotating)
+			turn(t, e, 1)
+			var (
+				spy   = e.Spy(t)
+				slow  = openOn(t, spy.Client, rotating)
+				thaw  func() error
+				first bool
+			)
+			turn(t, e, 1)
+			stopped, thaw = frozen(t, spy, n, func(ctx context.Context) (err error) {
+				first, err = slow.AddNew(ctx, "x")
+				return err
+			})
+			f := open(t, e, rotating)
+			second := repeated && suite.Must(f.AddNew(t.Context(), "x"))(t)
+			if doubt := thaw(); doubt == nil || !repeated {
+				suite.Equal(t, []any{first, doubt}, []any{!second, nil})
+			} else {
+				suite.Is(t, doubt, redisx.ErrUnknownOutcome, "is in the filter")
+				doubts++
+			}
+			holds(t, f, "x")
+			tidy(t, e)
+		}
+	}
+	suite.Equal(t, doubts > 0, true)
+}
+
+// While windows end by the server's clock, each item that comes once is new, with no error.
+func addNewThroughRotations(t *testing.T, e *suite.Env) {
+	t.Parallel() // It mostly waits.
+	cfg := bloom.Config{Capacity: 10_000, ErrorRate: 1e-9, Window: time.Second}
+	var wg sync.WaitGroup
+	for process := range 4 {
+		f := open(t, e, cfg)
+		wg.Go(func() {
+			for i, start := 0, time.Now(); time.Since(start) < 3*cfg.Window; i++ {
+				if isNew, err := f.AddNew(t.Context(), fmt.Sprint(process, "/", i)); err != nil || !isNew {
+					t.Errorf("after %v: %v, %v", time.Since(start), isNew, err)
+					return
+				}
+				time.Sleep(time.Millisecond)
+			}
+		})
+	}
+	wg.Wait()
 }
 
 func lostRotatingFilterHeals(t *testing.T, e *suite.Env) {

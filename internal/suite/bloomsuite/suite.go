@@ -26,7 +26,8 @@ func Run(t *testing.T, s suite.Server) {
 		rebuildGrowsAndForgets, rebuildBetweenAnyTwoRoundTrips, rebuildKilledAtAnyStep, callsThatStraddleARebuild,
 		rebuildsUnderLoad, failedRebuildIsUndone, laterRebuildOvertakes, rebuildLosesAShard, exportAndImport, badImports,
 
-		rotationRemembersAWindow, rotationByTheServersClock, rotationUnderACall, lostRotatingFilterHeals,
+		rotationRemembersAWindow, rotationByTheServersClock, rotationUnderACall, addNewArrivesAfterARotation,
+		addNewThroughRotations, lostRotatingFilterHeals,
 
 		guardRulesOutOnceBuilt, guardPassesWhileUnreachable, guardSharesLoads, guardCallersLeaveAlone,
 	)
