@@ -196,6 +196,20 @@ func hitDuringSwap(t *testing.T, e *suite.Env) {
 	suite.Equal(t, count(t, c, jan1.Span(), "/"), count(t, atOnce, jan1.Span(), "/"))
 }
 
+// loadIntoADenseSketch adds few visitors, which are sent one by one, and then many, for which the sketch is swapped.
+func loadIntoADenseSketch(t *testing.T, e *suite.Env) {
+	c, all := open(t, e, uv.Config{}), make([]uv.Visit, 6000)
+	for i := range all {
+		all[i] = visit(jan1, "/", fmt.Sprint(i))
+	}
+	load(t, c, "first", all[:4000])
+	load(t, c, "few", all[4000:4100])
+	load(t, c, "many", all[4100:])
+	atOnce := suite.Must(uv.Open(t.Context(), e.Client, "at once", uv.Config{}))(t)
+	load(t, atOnce, "log", all)
+	suite.Equal(t, count(t, c, jan1.Span(), "/"), count(t, atOnce, jan1.Span(), "/"))
+}
+
 // loadOfManyPages passes the number of pages from which visits wait in bins, and fills one bin. The cap keeps the keys few.
 func loadOfManyPages(t *testing.T, e *suite.Env) {
 	c, r := open(t, e, uv.Config{Shards: 1, MaxPages: 3}), rand.New(rand.NewPCG(6, 6))

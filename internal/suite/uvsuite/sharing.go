@@ -4,11 +4,16 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"regexp"
+	"slices"
 	"sync"
 	"testing"
 	"time"
 
+	"github.com/redis/go-redis/v9"
+
 	"github.com/tallybit/tallybit/internal/suite"
+	"github.com/tallybit/tallybit/redisx"
 	"github.com/tallybit/tallybit/uv"
 )
 
@@ -28,6 +33,48 @@ func siteIsSpreadUnderReaders(t *testing.T, e *suite.Env) {
 	suite.Equal(t, suite.Must(readers[2].Online(ctx))(t), 20)
 	hours := suite.Must(readers[3].Hours(ctx, jan15.Span()))(t)
 	suite.Equal(t, []any{len(hours), of(hours[12].Stats)}, []any{24, figures{20, 20}})
+}
+
+// A plain client learns of slots from a refused hit, as it does behind a proxy. The hit then spreads the site, and counts once.
+func hitLearnsOfSlots(t *testing.T, e *suite.Env) {
+	plain, ok := e.Redis.(*redis.Client)
+	if !ok {
+		return // Any other client knows from the start.
+	}
+	plain = plain.WithTimeout(time.Minute) // A copy, with hooks of its own.
+	plain.AddHook(oneSlot{})
+	client := suite.Must(redisx.New(plain, redisx.Config{Prefix: e.Prefix}))(t)
+	c, reader := suite.Must(uv.Open(t.Context(), client, "site", uv.Config{}))(t), open(t, e, uv.Config{})
+	for i := range 10 {
+		hit(t, c, visit(jan15, fmt.Sprint("/", i), fmt.Sprint(i)))
+	}
+	suite.Equal(t, []bool{client.Slotted(), e.Client.Slotted(), len(keysWith(t, e, "2025-01-15:site")) > 1}, []bool{true, false, true})
+	expect(t, reader, figures{10, 10}, jan15.Span())
+}
+
+// oneSlot is a hook that refuses a command whose keys have several hash tags, and the error that it gives.
+type oneSlot struct{}
+
+func (oneSlot) Error() string                                        { return "CROSSSLOT Keys in request don't hash to the same slot" }
+func (oneSlot) RedisError()                                          {}
+func (oneSlot) DialHook(next redis.DialHook) redis.DialHook          { return next }
+func (oneSlot) ProcessHook(next redis.ProcessHook) redis.ProcessHook { return next }
+
+func (refusal oneSlot) ProcessPipelineHook(next redis.ProcessPipelineHook) redis.ProcessPipelineHook {
+	tag := regexp.MustCompile(`\{uv:[^}]*}`)
+	return func(ctx context.Context, cmds []redis.Cmder) error {
+		rest := slices.DeleteFunc(slices.Clone(cmds), func(cmd redis.Cmder) bool {
+			mixed := len(slices.Compact(tag.FindAllString(fmt.Sprint(cmd.Args()), -1))) > 1
+			if mixed {
+				cmd.SetErr(refusal)
+			}
+			return mixed
+		})
+		if len(rest) == 0 {
+			return refusal
+		}
+		return next(ctx, rest)
+	}
 }
 
 // Callers who share a count each see their own hit, while others give up.

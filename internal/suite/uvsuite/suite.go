@@ -21,7 +21,7 @@ func Run(t *testing.T, s suite.Server) {
 		workedExample, daysAreAUnion, siteOnlyVisits, agreesWithModel, accessLog, errorIsWithinBounds, countsEqualPFCOUNT,
 		daysFollowTheZone, hoursFollowClockChanges, online, concurrentHits, badInput, hostileNames, idsAreNeverSent,
 		capSendsTheRestToOther, capCanBeChanged, cappedHoursSaySo, loadKeepsTheMostViewed, topOfManyPages, topAgreesWithModel, leadersAreKeptUp,
-		siteIsSpreadUnderReaders, sharedCountsAreFresh, blankRollupsAreBounded, hitDuringSwap,
+		siteIsSpreadUnderReaders, hitLearnsOfSlots, sharedCountsAreFresh, blankRollupsAreBounded, hitDuringSwap, loadIntoADenseSketch,
 		yearIsReadFromRollups, lateWritesReachRollups, hitDuringRollup, noRollupsWritesNothing,
 		loadLeavesWhatHitDoes, loadRejectsByPosition, loadStopsOnError, loadAgainDoublesNothing, loadIDMustNameOneInput,
 		killedLoadRunsAgain, loadAgainAfterExpiry, loadInChunks, loadOfManyPages,
