@@ -32,7 +32,6 @@ var (
 	roundsFlag  = flag.Int("rounds", 5, "rounds for each side")
 	sliceFlag   = flag.Duration("round", 100*time.Millisecond, "the least time that a side runs in a round")
 	cpuFlag     = flag.String("cpuprofile", "", "write a CPU profile of the run to this file")
-	pinFlag     = flag.Bool("pin", false, "keep the servers on the last core, as if they had a machine of their own")
 	listFlag    = flag.Bool("list", false, "print the names of the cases")
 )
 

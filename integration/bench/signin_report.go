@@ -220,7 +220,8 @@ func signinReport(e *Env) {
 		return ids
 	}), signinJob{"recipe", func() (ids []int64) {
 		head := signinSend(ctx, e.Redis, [][]string{and, {"getrange", signinScratch, "0", "8191"}})[1]
-		for _, id := range signinOffsetsIn([]byte(must(head.(*redis.Cmd).Text())))[:100] { //nolint:forcetypeassert // signinSend makes no other kind.
+		found := signinOffsetsIn([]byte(must(head.(*redis.Cmd).Text()))) //nolint:forcetypeassert // signinSend makes no other kind.
+		for _, id := range found[:min(len(found), 100)] {
 			ids = append(ids, int64(id))
 		}
 		return ids

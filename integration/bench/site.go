@@ -36,9 +36,6 @@ func startSite(ctx context.Context, on string) (*site, error) {
 	s := &site{on: on}
 	s.close = func() { _ = s.nodes.Close() }
 	conf := []string{fmt.Sprint("slowlog-log-slower-than ", slowlogFloor.Microseconds()), "slowlog-max-len 4096"}
-	if *pinFlag {
-		conf = append(conf, fmt.Sprint("server_cpulist ", runtime.NumCPU()-1))
-	}
 	var err error
 	switch on {
 	case "single", "network":
