@@ -8,6 +8,7 @@ package period
 import (
 	"fmt"
 	"math"
+	"strconv"
 	"time"
 )
 
@@ -91,7 +92,16 @@ func (d Day) Month() Span {
 	return Span{d - Day(day-1), Date(y, m+1, 0)}
 }
 
-func (d Day) String() string { return d.utc().Format(time.DateOnly) }
+func (d Day) String() string { return string(d.appendTo(make([]byte, 0, len(time.DateOnly)))) }
+
+// appendTo spares the usual years Time.Format, which takes longer than the rest of a key.
+func (d Day) appendTo(text []byte) []byte {
+	y, m, n := d.Date()
+	if y < 1000 {
+		return d.utc().AppendFormat(text, time.DateOnly)
+	}
+	return append(strconv.AppendInt(text, int64(y), 10), '-', '0'+byte(m/10), '0'+byte(m%10), '-', '0'+byte(n/10), '0'+byte(n%10))
+}
 
 // MarshalText writes d as 2006-01-02.
 func (d Day) MarshalText() ([]byte, error) { return []byte(d.String()), nil }

@@ -82,3 +82,9 @@ func Example() {
 	fmt.Println(day, period.Weekly.Label(day), day.Week(), day.Month().Len())
 	// Output: 2024-12-30 2025-W01 2024-12-30..2025-01-05 31
 }
+
+func TestDayPrintsAsTimeDoes(t *testing.T) {
+	for d := period.Date(-20, 1, 1); d < period.Date(10_020, 1, 1); d += 37 {
+		suite.Equal(t, d.String(), d.Start(nil).Format(time.DateOnly))
+	}
+}

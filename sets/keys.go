@@ -103,10 +103,7 @@ func (f *Family) treeIn(slot redisx.Slot, d direction, s stamp) tree {
 	if s == undated {
 		return tree{f, string(slot) + ":" + string(d) + ":all", s}
 	}
-	y, m, day := period.Day(s).Date() // Day.String would take longer than the rest of the key.
-	date := [...]byte{0, 0, 0, 0, '-', '0' + byte(m/10), '0' + byte(m%10), '-', '0' + byte(day/10), '0' + byte(day%10)}
-	strconv.AppendInt(date[:0], int64(y), 10)
-	return tree{f, string(slot) + ":" + string(d) + ":" + string(date[:]), s}
+	return tree{f, string(slot) + ":" + string(d) + ":" + period.Day(s).String(), s}
 }
 
 func (t tree) slot() string { return t.root[:strings.IndexByte(t.root, '}')] }

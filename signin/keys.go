@@ -31,10 +31,7 @@ const (
 	pageUsers    = (128<<10 - stringHeader) / 4
 )
 
-func (t *topic) daySuffix(d period.Day) string {
-	m, n := split(d) // Day.String is slow, and a call may name hundreds of days.
-	return t.stem + m.String() + string([]byte{'-', byte('0' + n/10), byte('0' + n%10)})
-}
+func (t *topic) daySuffix(d period.Day) string { return t.stem + d.String() }
 
 func (t *topic) daySuffixes(span period.Span) []string {
 	suffixes := make([]string, 0, span.Len()+1)
