@@ -62,7 +62,7 @@ func (x *Index) count(ctx context.Context) (total int64, err error) {
 	for i, p := range parts {
 		sizes[i] = b.Read(command, p.keys[key])
 	}
-	if err := send(ctx, x.client, &b, len(parts) > perScript); err != nil {
+	if err := x.client.DoOrBulk(ctx, &b, len(parts) > perScript); err != nil {
 		return 0, err
 	}
 	if err := verdict(); err != nil {

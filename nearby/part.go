@@ -146,7 +146,7 @@ func (s *step) run(ctx context.Context, ops []op) ([]answer, error) {
 			finishes, indexes = append(finishes, s.add(&b, p, chunk)), append(indexes, some)
 		}
 	}
-	if err := send(ctx, first.index.client, &b, len(ops) > perScript); err != nil {
+	if err := first.index.client.DoOrBulk(ctx, &b, len(ops) > perScript); err != nil {
 		return nil, err
 	}
 	answers := make([]answer, len(ops))
@@ -160,14 +160,6 @@ func (s *step) run(ctx context.Context, ops []op) ([]answer, error) {
 		}
 	}
 	return answers, nil
-}
-
-// send keeps a heavy batch out of the way of other callers.
-func send(ctx context.Context, c *redisx.Client, b *redisx.Batch, heavy bool) error {
-	if heavy {
-		return c.Bulk(ctx, b)
-	}
-	return c.Do(ctx, b)
 }
 
 func list(reply any) []any {

@@ -91,7 +91,7 @@ func (s *search) read(ctx context.Context, runs []run) error {
 	for _, call := range scripted {
 		call.cmd = b.Run(readScript, call.part.keys, call.args...)
 	}
-	if err := send(ctx, s.client, &b, items > 2*maxRun); err != nil {
+	if err := s.client.DoOrBulk(ctx, &b, items > 2*maxRun); err != nil {
 		return err
 	}
 	for _, read := range plain {

@@ -63,6 +63,14 @@ func (c *Client) Bulk(ctx context.Context, b *Batch) error {
 	return j.wait(ctx, nil)
 }
 
+// DoOrBulk is Bulk for a heavy batch, and otherwise Do.
+func (c *Client) DoOrBulk(ctx context.Context, b *Batch, heavy bool) error {
+	if heavy {
+		return c.Bulk(ctx, b)
+	}
+	return c.Do(ctx, b)
+}
+
 // Run sends one call of s, as Do does. A failure is the returned command's error.
 func (c *Client) Run(ctx context.Context, s *Script, keys []string, args ...any) *redis.Cmd {
 	var b Batch

@@ -16,14 +16,6 @@ const (
 	sharedTrip   = 64 // more commands than this get a connection of their own
 )
 
-// exchange sends b, and keeps a heavy batch out of the way of small calls.
-func exchange(ctx context.Context, c *redisx.Client, b *redisx.Batch, heavy bool) error {
-	if heavy {
-		return c.Bulk(ctx, b)
-	}
-	return c.Do(ctx, b)
-}
-
 // placed is a member with its place, and its index in the list that it came from.
 type placed struct {
 	place, index int
@@ -117,7 +109,7 @@ func (r *run) finish(ctx context.Context) error {
 		}
 		var b redisx.Batch
 		work := r.fill(&b)
-		err := exchange(ctx, r.client, &b, work > 2*commandWork || b.Len() > sharedTrip)
+		err := r.client.DoOrBulk(ctx, &b, work > 2*commandWork || b.Len() > sharedTrip)
 		if err == nil {
 			err = r.settle()
 		}

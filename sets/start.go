@@ -42,7 +42,7 @@ func ask(ctx context.Context, plans []*plan, direct bool) error {
 		if len(then) == 0 {
 			return nil
 		}
-		if err := exchange(ctx, plans[0].client, &b, b.Len() > sharedTrip); err != nil {
+		if err := plans[0].client.DoOrBulk(ctx, &b, b.Len() > sharedTrip); err != nil {
 			return err
 		}
 		for _, finish := range then {
