@@ -84,7 +84,7 @@ func FuzzStoredLayout(f *testing.F) {
 	f.Add("Local", "1", "99999999999")
 	f.Fuzz(func(t *testing.T, zone, days, floor string) {
 		l := &Layout{space: testSpace(t, "s")}
-		if err := l.update(layoutRead{fields: map[string]string{zoneField: zone, keepField: days, keptFromField: floor}}); err != nil {
+		if err := l.update(&Snapshot{fields: map[string]string{zoneField: zone, keepField: days, keptFromField: floor}}); err != nil {
 			t.Fatal(err)
 		}
 		keep, err := l.Keep()

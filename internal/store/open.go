@@ -83,7 +83,7 @@ func (s *Space) Open(ctx context.Context, spec Spec) (*Layout, error) {
 		return nil, err
 	}
 	l.id = read.fields[idField]
-	if err := l.update(read); err != nil {
+	if err := l.update(&read); err != nil {
 		return nil, err
 	}
 	if err := l.finishUpgrade(ctx, spec); err != nil {
@@ -103,7 +103,7 @@ func (s *Space) Peek(ctx context.Context) (*Layout, error) {
 		return nil, s.notFound()
 	}
 	l.id = read.fields[idField]
-	return l, l.update(read)
+	return l, l.update(&read)
 }
 
 func (s *Space) notFound() error {
@@ -111,20 +111,20 @@ func (s *Space) notFound() error {
 }
 
 // create stores the fields unless another process has just done so, and returns what is stored.
-func (l *Layout) create(ctx context.Context, spec Spec) (layoutRead, error) {
+func (l *Layout) create(ctx context.Context, spec Spec) (Snapshot, error) {
 	if !l.space.client.MayCreate() {
-		return layoutRead{}, l.space.notFound()
+		return Snapshot{}, l.space.notFound()
 	}
 	fields := map[string]string{formatField: currentFormat, idField: rand.Text()}
 	for _, f := range spec.Fields {
 		fields[f.Name] = cmp.Or(f.Want, f.Default)
 	}
 	if err := l.space.checkEviction(ctx, spec, fields); err != nil {
-		return layoutRead{}, err
+		return Snapshot{}, err
 	}
 	survivor, err := l.space.findSurvivor(ctx)
 	if err != nil {
-		return layoutRead{}, err
+		return Snapshot{}, err
 	}
 	if survivor != "" {
 		fields[survivorField] = survivor

@@ -27,7 +27,7 @@ const (
 )
 
 // beginUpgrade does step 1, and returns the layout as it then is.
-func (l *Layout) beginUpgrade(ctx context.Context, spec Spec, read layoutRead) (layoutRead, error) {
+func (l *Layout) beginUpgrade(ctx context.Context, spec Spec, read Snapshot) (Snapshot, error) {
 	added := map[string]string{}
 	for _, f := range spec.Fields {
 		if _, stored := read.fields[f.Name]; !stored {
