@@ -73,7 +73,7 @@ func (g Program[ID]) calendarEach(ctx context.Context, name string, ids []ID, sp
 		return nil, err
 	}
 	months, today := monthsOf(span), p.today(nil)
-	all, err := p.core.readEntries(ctx, nil, p.calendars.calendarPages(months), places...)
+	all, err := p.core.readEntries(ctx, p.calendars.calendarColumns(months), places...)
 	if err != nil {
 		return nil, err
 	}
@@ -94,16 +94,16 @@ func (g Program[ID]) calendarEach(ctx context.Context, name string, ids []ID, sp
 	return calendars, nil
 }
 
-// calendarPages returns the pages that hold a programme's days in these months.
-func (d *dataset) calendarPages(months []month) []page {
-	pages := make([]page, 0, 3*len(months))
+// calendarColumns returns the columns that hold a programme's days in these months.
+func (d *dataset) calendarColumns(months []month) []column {
+	columns := make([]column, 0, 3*len(months))
 	for _, m := range months {
-		pages = append(pages, d.checkedPage(m), d.madeUpPage(m), d.frozenPage(m))
+		columns = append(columns, d.checkedColumn(m), d.madeUpColumn(m), d.frozenColumn(m))
 	}
-	return pages
+	return columns
 }
 
-// nextCalendar takes a user's entries in calendarPages.
+// nextCalendar takes a user's entries in calendarColumns.
 func nextCalendar(stored *entries, months []month) streak.Calendar {
 	calendar := make(streak.Calendar, len(months))
 	for i, m := range months {

@@ -127,19 +127,19 @@ func (c *checkIn) run(ctx context.Context) (Status, error) {
 func (c *checkIn) send(ctx context.Context) (conn.Reply, error) {
 	p, core := c.program, c.program.core
 	keys := append(p.event.markKeys(c.place.Shard, c.day),
-		core.pageKey(c.place, p.calendars.summaryPage()),
-		core.pageKey(c.place, p.calendars.checkedPage(monthOf(c.day))))
+		core.entryKey(c.place, p.calendars.summaryColumn()),
+		core.entryKey(c.place, p.calendars.checkedColumn(monthOf(c.day))))
 	op, keepRequest, maxFrozen := checkInOp, int64(0), 0
 	if c.requestID != "" {
 		op, keepRequest = checkInRequestOp, requestTTL.Milliseconds()
 		keys = append(keys, p.calendars.requestKey(c.place, c.requestID))
 	}
 	if p.rewards != "" {
-		keys = append(keys, core.pageKey(c.place, p.rewardCounter.counterPage()))
+		keys = append(keys, core.entryKey(c.place, p.rewardCounter.counterColumn()))
 	}
 	if p.freezeCounter != nil {
 		maxFrozen = MaxFrozenDays
-		keys = append(keys, core.pageKey(c.place, p.freezeCounter.counterPage()))
+		keys = append(keys, core.entryKey(c.place, p.freezeCounter.counterColumn()))
 	}
 	args := []any{
 		int(c.day), int(c.day + zoneSpread), dayBits(c.day.Span()), core.bitmapLimit(c.place.Shard), core.ttl(c.day),
@@ -148,11 +148,11 @@ func (c *checkIn) send(ctx context.Context) (conn.Reply, error) {
 	}
 	if c.frozen != (period.Span{}) {
 		for _, m := range monthsOf(c.frozen) {
-			keys = append(keys, core.pageKey(c.place, p.calendars.frozenPage(m)))
+			keys = append(keys, core.entryKey(c.place, p.calendars.frozenColumn(m)))
 			args = append(args, dayBits(c.frozen.Intersect(m.span())))
 		}
 	}
-	return core.writeEntries(ctx, op, c.place, keys, args...)
+	return core.write(ctx, op, c.place, conn.OpCall{Keys: keys, Args: args})
 }
 
 // dayBits returns the calendar word that has just these days, which lie in one month.

@@ -154,8 +154,8 @@ func TestLoneCalls(t *testing.T) {
 			suite.OK(t, call(8))
 			// The layout is read again once a second.
 			trips := slices.DeleteFunc(spy.Trips(), func(trip []string) bool { return slices.Equal(trip, []string{"layout"}) })
-			const export = 6 // It reads the names, the bits and the pages.
-			if len(trips) != 1 && (i != export || len(trips) != 3) {
+			const export = 6 // It reads the names first.
+			if len(trips) != 1 && (i != export || len(trips) != 2) {
 				t.Fatalf("call %d took the round trips %v", i, trips)
 			}
 		}

@@ -13,7 +13,8 @@ import (
 func (p *Population[ID]) Count(ctx context.Context, set Set) (_ int64, err error) {
 	ctx, call := p.core.client.Begin(ctx, "signin.Count", p.core.name)
 	defer call.End(&err)
-	counts, err := p.core.count(ctx, func(q *plan) []circuit.Pair { return circuit.Singles(q.add(set)) })
+	plan := p.core.newPlan(ctx)
+	counts, err := plan.count(ctx, circuit.Singles(plan.add(set)))
 	if err != nil {
 		return 0, err
 	}
@@ -25,100 +26,91 @@ func (p *Population[ID]) Count(ctx context.Context, set Set) (_ int64, err error
 func (p *Population[ID]) CountBy(ctx context.Context, set Set, groups map[string]Set) (_ map[string]int64, err error) {
 	ctx, call := p.core.client.Begin(ctx, "signin.CountBy", p.core.name)
 	defer call.End(&err)
-	names := slices.Sorted(maps.Keys(groups))
-	counts, err := p.core.count(ctx, func(q *plan) (pairs []circuit.Pair) {
-		counted := q.add(set)
-		for _, name := range names {
-			pairs = append(pairs, circuit.Pair{A: counted, B: q.add(groups[name])})
-		}
-		return pairs
-	})
+	plan, names := p.core.newPlan(ctx), slices.Sorted(maps.Keys(groups))
+	counted, pairs := plan.add(set), make([]circuit.Pair, len(names))
+	for i, name := range names {
+		pairs[i] = circuit.Pair{A: counted, B: plan.add(groups[name])}
+	}
+	counts, err := plan.count(ctx, pairs)
 	if err != nil {
 		return nil, err
 	}
-	byName := make(map[string]int64, len(names))
+	return byName(names, counts), nil
+}
+
+func byName[T any](names []string, values []T) map[string]T {
+	named := make(map[string]T, len(names))
 	for i, name := range names {
-		byName[name] = counts[i]
+		named[name] = values[i]
 	}
-	return byName, nil
+	return named
 }
 
 // Has reports whether id is in set. It reads only what is stored about that user.
-func (p *Population[ID]) Has(ctx context.Context, set Set, id ID) (has bool, err error) {
+func (p *Population[ID]) Has(ctx context.Context, set Set, id ID) (_ bool, err error) {
 	ctx, call := p.core.client.Begin(ctx, "signin.Has", p.core.name)
 	defer call.End(&err)
 	place, err := p.ids.Place(id)
 	if err != nil {
 		return false, err
 	}
-	err = p.core.read(ctx, func(v *view) error {
-		q := newPlan(v)
-		program := q.compile(q.add(set))
-		if err := q.check(); err != nil {
-			return err
+	plan := p.core.newPlan(ctx)
+	q, err := plan.compile(circuit.Singles(plan.add(set)))
+	if err != nil {
+		return false, err
+	}
+	var columns []column
+	for _, in := range q.inputs {
+		if in.isStored() {
+			columns = append(columns, flagColumn(in.suffix))
 		}
-		bits, err := p.core.readBits(ctx, v, place, q.suffixes(program))
+	}
+	stored, err := p.core.readEntries(ctx, columns, place)
+	if err != nil {
+		return false, err
+	}
+	isIn := make([]bool, len(q.inputs))
+	for i, in := range q.inputs {
+		if in.isStored() {
+			isIn[i] = stored[0].nextFlag()
+			continue
+		}
+		isIn[i], err = in.has(ctx, place)
 		if err != nil {
-			return err
+			return false, err
 		}
-		// The user is the lowest bit of a block of one word.
-		var evaluator circuit.Evaluator
-		evaluator.Reset(program, 1)
-		for i, node := range program.Inputs {
-			var isIn bool
-			if computed := q.inputs[node].source; computed == nil {
-				isIn, bits = bits[0], bits[1:]
-			} else {
-				isIn, err = computed.has(ctx, place)
-			}
-			if err != nil {
-				return err
-			}
-			if isIn {
-				evaluator.BlankInput(i, 1)[0] = 1
-			}
-		}
-		evaluator.Run(1)
-		has = slices.Contains(evaluator.Result(), 1)
-		return nil
-	})
-	return has, err
+	}
+	return q.program.Has(isIn), nil
 }
 
-// compile returns the program whose result is one node.
-func (p *plan) compile(node circuit.Node) *circuit.Program {
-	return p.gates.Compile(circuit.Pair{A: node, B: node})
+// count returns the number of users in each pair.
+func (p *plan) count(ctx context.Context, pairs []circuit.Pair) ([]int64, error) {
+	return p.countIn(ctx, p.core.allShards(), pairs)
 }
 
-// count returns the number of users in each of the pairs that build gives.
-func (c *core) count(ctx context.Context, build func(*plan) []circuit.Pair) (counts []int64, err error) {
-	err = c.report(ctx, func(p *plan) error {
-		counts, err = p.count(ctx, build(p), c.allShards())
-		return err
-	})
-	return counts, err
-}
-
-// count adds each pair's users up over shards. Each group of shards is counted on the
+// countIn adds each pair's users up over shards. Each group of shards is counted on the
 // server, which moves no bitmap, or in Go, whichever is quicker over this link.
-func (p *plan) count(ctx context.Context, pairs []circuit.Pair, shards []int) ([]int64, error) {
-	if err := p.check(); err != nil {
+func (p *plan) countIn(ctx context.Context, shards []int, pairs []circuit.Pair) ([]int64, error) {
+	q, err := p.compile(pairs)
+	if err != nil {
 		return nil, err
 	}
 	var (
-		program             = p.gates.Compile(pairs...)
-		scripts, serverCost = p.serverScripts(program)
-		groups              = slices.Collect(slices.Chunk(shards, p.core.shardsAtOnce(len(program.Inputs))))
+		scripts, serverCost = q.serverScripts()
+		groups              = slices.Collect(slices.Chunk(shards, q.shardsAtOnce()))
 		totals              = make([]int64, len(pairs))
 		adding              sync.Mutex
 	)
-	err := inParallel(ctx, groups, func(ctx context.Context, left []int) (err error) {
+	err = inParallel(ctx, groups, func(ctx context.Context, left []int) (err error) {
 		counts := make([]int64, len(pairs))
-		if scripts != nil && serverCost <= p.core.fetchCost(program) {
-			left, err = p.countOnServer(ctx, scripts, left, counts)
+		if scripts != nil && serverCost <= q.fetchCost() {
+			left, err = q.countOnServer(ctx, scripts, left, counts)
 		}
 		if err == nil && len(left) > 0 {
-			err = p.countInGo(ctx, program, left, counts)
+			err = q.scan(ctx, left, 0, fetchBytes, func(e *circuit.Evaluator, _, _ int) error {
+				e.AddCounts(counts)
+				return nil
+			})
 		}
 		adding.Lock()
 		defer adding.Unlock()
@@ -131,14 +123,4 @@ func (p *plan) count(ctx context.Context, pairs []circuit.Pair, shards []int) ([
 		return nil, err
 	}
 	return totals, p.check()
-}
-
-// countInGo adds to counts. It fetches each bitmap once, however many pairs need it.
-func (p *plan) countInGo(ctx context.Context, program *circuit.Program, shards []int, counts []int64) error {
-	return p.withScanner(program, func(s *scanner) error {
-		return s.scan(ctx, shards, 0, func(int, int) error {
-			s.evaluator.AddCounts(counts)
-			return nil
-		})
-	})
 }

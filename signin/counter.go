@@ -72,12 +72,12 @@ func (c Counter[ID]) add(ctx context.Context, id ID, delta int64, requestID stri
 		return 0, err
 	}
 	core := c.data.core
-	op, keys, keepRequest := addOp, []string{core.pageKey(place, c.data.counterPage())}, int64(0)
+	op, keys, keepRequest := addOp, []string{core.entryKey(place, c.data.counterColumn())}, int64(0)
 	if requestID != "" {
 		op, keys, keepRequest = addOnceOp, append(keys, c.data.requestKey(place, requestID)), requestTTL.Milliseconds()
 	}
 	amount := strconv.FormatInt(delta, 10)
-	reply, err := core.writeEntries(ctx, op, place, keys, amount, keepRequest)
+	reply, err := core.write(ctx, op, place, conn.OpCall{Keys: keys, Args: []any{amount, keepRequest}})
 	if err != nil {
 		return 0, err
 	}
@@ -104,7 +104,7 @@ func (c Counter[ID]) Get(ctx context.Context, id ID) (_ int64, err error) {
 	if err != nil {
 		return 0, err
 	}
-	stored, err := c.data.core.readEntries(ctx, nil, []page{c.data.counterPage()}, place)
+	stored, err := c.data.core.readEntries(ctx, []column{c.data.counterColumn()}, place)
 	if err != nil {
 		return 0, err
 	}

@@ -21,7 +21,7 @@ const (
 type dataset struct {
 	core       *core
 	kind, name string
-	field      string // Its field in the hash of names, such as "event:login".
+	field      string // Its field in the list of names, such as "event:login".
 	prefix     string // The start of its suffixes, such as ":e:login:".
 	err        error  // What is wrong with its name or its rules.
 }
@@ -53,4 +53,12 @@ func (c datasetCall) End(err *error) {
 		*err = fmt.Errorf("%s %.80q: %w", c.data.kind, c.data.name, *err)
 	}
 	c.call.End(err)
+}
+
+// checkOwner returns ErrInvalid unless d is of the population c, which may have been opened by another handle.
+func (d *dataset) checkOwner(c *core) error {
+	if d.core.layout.ID() != c.layout.ID() {
+		return redisx.Errorf(redisx.ErrInvalid, "%s %q belongs to another population, %q", d.kind, d.name, d.core.name)
+	}
+	return nil
 }

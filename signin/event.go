@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"context"
 
+	"github.com/tallybit/tallybit/internal/conn"
+	"github.com/tallybit/tallybit/internal/idmap"
 	"github.com/tallybit/tallybit/internal/store"
 	"github.com/tallybit/tallybit/period"
 	"github.com/tallybit/tallybit/redisx"
@@ -32,10 +34,16 @@ func (e Event[ID]) Mark(ctx context.Context, id ID, day period.Day) (err error) 
 	if err := cmp.Or(checkWritable(day), c.checkKept(day)); err != nil {
 		return err
 	}
-	if err := e.data.addToListing(ctx, monthOf(day)); err != nil {
+	return e.data.mark(ctx, place, day, c.ttl(day))
+}
+
+// mark puts a user in a day and its month, or in a segment.
+func (d *dataset) mark(ctx context.Context, place idmap.Place, day period.Day, ttl int64) error {
+	if err := d.addToListing(ctx, monthOf(day)); err != nil {
 		return err
 	}
-	_, err = c.write(ctx, markOp, place, e.data.markKeys(place.Shard, day), c.bitmapLimit(place.Shard), c.ttl(day))
+	call := conn.OpCall{Keys: d.markKeys(place.Shard, day), Args: []any{d.core.bitmapLimit(place.Shard), ttl}}
+	_, err := d.core.write(ctx, markOp, place, call)
 	return err
 }
 
@@ -52,7 +60,7 @@ func (e Event[ID]) Unmark(ctx context.Context, id ID, day period.Day) (err error
 		return err
 	}
 	keys := append(e.data.markKeys(place.Shard, day), c.keys(place.Shard, e.data.daySuffixes(day.Month()))...)
-	_, _, err = c.runUserOp(ctx, unmarkOp, place, keys)
+	_, err = c.run(ctx, unmarkOp, place, conn.OpCall{Keys: keys})
 	return err
 }
 
@@ -86,24 +94,28 @@ func (e Event[ID]) activeDays(ctx context.Context, id ID, span period.Span) (act
 	if err != nil {
 		return nil, err
 	}
-	if err := cmp.Or(store.CheckSpan(span), c.checkKept(span.First)); err != nil {
+	if err := store.CheckSpan(span); err != nil {
 		return nil, err
 	}
-	err = c.read(ctx, func(v *view) error {
-		days := v.storedDays(e.data, span)
-		suffixes := make([]string, len(days))
-		for i, day := range days {
-			suffixes[i] = e.data.daySuffix(day)
+	p := c.newPlan(ctx)
+	days := p.storedDays(e.data, span)
+	if err := p.check(); err != nil {
+		return nil, err
+	}
+	columns := make([]column, len(days))
+	for i, day := range days {
+		columns[i] = flagColumn(e.data.daySuffix(day))
+	}
+	stored, err := c.readEntries(ctx, columns, place)
+	if err != nil {
+		return nil, err
+	}
+	for _, day := range days {
+		if stored[0].nextFlag() {
+			active = append(active, day)
 		}
-		bits, err := c.readBits(ctx, v, place, suffixes)
-		for i, set := range bits {
-			if set {
-				active = append(active, days[i])
-			}
-		}
-		return err
-	})
-	return active, err
+	}
+	return active, nil
 }
 
 // Drop deletes the event's history. Stop its writers first. It takes over a

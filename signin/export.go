@@ -43,16 +43,11 @@ func (p *Population[ID]) Export(ctx context.Context, id ID) (_ UserData, err err
 		Calendars: map[string][]CalendarDay{}, Counters: map[string]int64{},
 	}
 	for some := range slices.Chunk(all, datasetsAtOnce) {
-		suffixes, pages := userKeys(some)
-		bits, err := c.readBits(ctx, nil, place, suffixes)
+		stored, err := c.readEntries(ctx, columnsOf(some), place)
 		if err != nil {
 			return UserData{}, err
 		}
-		stored, err := c.readEntries(ctx, nil, pages, place)
-		if err != nil {
-			return UserData{}, err
-		}
-		data.add(some, bits, stored[0])
+		data.add(some, stored[0])
 	}
 	return data, nil
 }
@@ -73,11 +68,8 @@ func (p *Population[ID]) Erase(ctx context.Context, id ID) (err error) {
 		return err
 	}
 	for some := range slices.Chunk(all, datasetsAtOnce) {
-		suffixes, pages := userKeys(some)
-		if err := c.clearBits(ctx, place, suffixes); err != nil {
-			return err
-		}
-		if _, err := c.visitEntries(ctx, nil, pages, []idmap.Place{place}, c.byScript(eraseOp)); err != nil {
+		err := c.runOnEntries(ctx, eraseOp, columnsOf(some), []idmap.Place{place}, func(int, string) {})
+		if err != nil {
 			return err
 		}
 	}
@@ -87,49 +79,46 @@ func (p *Population[ID]) Erase(ctx context.Context, id ID) (err error) {
 	return c.shards.Forget(ctx, place)
 }
 
-// userKeys names all that can hold a user in the datasets: the suffixes of sets of users, and pages.
-func userKeys(datasets []listed) (suffixes []string, pages []page) {
+// columnsOf returns all the columns that can hold a user in the datasets.
+func columnsOf(datasets []listed) (columns []column) {
 	for _, l := range datasets {
 		switch d := l.data; d.kind {
 		case eventKind:
 			for _, m := range l.months {
-				suffixes = append(suffixes, d.monthSuffix(m))
-				suffixes = append(suffixes, d.daySuffixes(m.span())...)
+				columns = append(columns, flagColumn(d.monthSuffix(m)))
+				for day := range m.span().Days() {
+					columns = append(columns, flagColumn(d.daySuffix(day)))
+				}
 			}
 		case segmentKind:
-			suffixes = append(suffixes, d.segmentSuffix())
+			columns = append(columns, flagColumn(d.segmentSuffix()))
 		case counterKind:
-			pages = append(pages, d.counterPage())
+			columns = append(columns, d.counterColumn())
 		case programKind:
-			pages = append(pages, d.calendarPages(l.months)...)
-			pages = append(pages, d.summaryPage())
+			columns = append(columns, d.calendarColumns(l.months)...)
+			columns = append(columns, d.summaryColumn())
 		}
 	}
-	return suffixes, pages
+	return columns
 }
 
-// add takes what the user has in the userKeys of the datasets, in the same order.
-func (data *UserData) add(datasets []listed, bits []bool, stored entries) {
-	nextBit := func() bool {
-		bit := bits[0]
-		bits = bits[1:]
-		return bit
-	}
+// add takes the user's entries in columnsOf(datasets).
+func (data *UserData) add(datasets []listed, stored entries) {
 	for _, l := range datasets {
 		switch name := l.data.name; l.data.kind {
 		case eventKind:
 			for _, m := range l.months {
-				if nextBit() {
+				if stored.nextFlag() {
 					data.Months[name] = append(data.Months[name], m.first())
 				}
 				for day := range m.span().Days() {
-					if nextBit() && l.data.core.checkKept(day) == nil {
+					if stored.nextFlag() && l.data.core.checkKept(day) == nil {
 						data.Days[name] = append(data.Days[name], day)
 					}
 				}
 			}
 		case segmentKind:
-			if nextBit() {
+			if stored.nextFlag() {
 				data.Segments = append(data.Segments, name)
 			}
 		case counterKind:

@@ -2,10 +2,7 @@ package signin
 
 import (
 	"context"
-	"slices"
-	"sync"
 
-	"github.com/tallybit/tallybit/internal/conn"
 	"github.com/tallybit/tallybit/period"
 )
 
@@ -15,82 +12,61 @@ func (e Event[ID]) Extent(ctx context.Context) (extent period.Span, ok bool, err
 	d := e.data
 	ctx, call := d.begin(ctx, "signin.Extent")
 	defer call.End(&err)
-	if d.err != nil {
-		return period.Span{}, false, d.err
+	p := d.core.newPlan(ctx)
+	p.fail(d.err)
+	months := p.months(d)
+	if err := p.check(); err != nil || len(months) == 0 {
+		return period.Span{}, false, err
 	}
-	err = d.core.report(ctx, func(p *plan) error {
-		var months []datedKey
-		for _, m := range p.view.months(d) {
-			months = append(months, datedKey{span: m.span(), suffix: d.monthSuffix(m)})
-		}
-		endMonths, err := p.endsWithUsers(ctx, months)
-		if err != nil || len(endMonths) == 0 {
+	suffixes := make([]string, len(months))
+	for i, m := range months {
+		suffixes[i] = d.monthSuffix(m)
+	}
+	first, last, err := p.endsWithUsers(ctx, suffixes)
+	if err != nil || last < first {
+		return period.Span{}, false, err
+	}
+	extent, err = p.extentIn(ctx, d, months[first].span())
+	if err == nil && last > first {
+		var inLast period.Span
+		inLast, err = p.extentIn(ctx, d, months[last].span())
+		extent.Last = inLast.Last
+	}
+	if err != nil {
+		return period.Span{}, false, err
+	}
+	return extent, true, nil
+}
+
+// extentIn is Extent within one month that has users.
+func (p *plan) extentIn(ctx context.Context, d *dataset, month period.Span) (period.Span, error) {
+	if expired := d.core.checkKept(month.First) != nil; expired {
+		return month, nil
+	}
+	first, last, err := p.endsWithUsers(ctx, d.daySuffixes(month))
+	if last < first { // An import may have brought a month and none of its days.
+		return month, err
+	}
+	return period.Span{First: month.First + period.Day(first), Last: month.First + period.Day(last)}, err
+}
+
+// endsWithUsers returns the indexes of the first and the last of some keys that have
+// a user in any shard. If none has, last is less than first.
+func (p *plan) endsWithUsers(ctx context.Context, suffixes []string) (first, last int, err error) {
+	first, last = len(suffixes), -1
+	pipe := p.newPipe(ctx, readsPerTrip)
+	for shard := range p.core.shards.Count {
+		cmd := pipe.Batch().Run(extentScript, p.core.keys(shard, suffixes))
+		pipe.Batch().AddWork(len(suffixes))
+		pipe.Then(p.core.shards.CheckWith(pipe.Batch(), shard))
+		pipe.Then(func() error {
+			ends, err := cmd.Int64Slice()
+			for _, end := range ends {
+				first, last = min(first, int(end)), max(last, int(end))
+			}
 			return err
-		}
-		ends := slices.Clone(endMonths)
-		for i, month := range endMonths {
-			if d.core.checkKept(month.span.First) != nil {
-				continue
-			}
-			var days []datedKey
-			for day := range month.span.Days() {
-				days = append(days, datedKey{span: day.Span(), suffix: d.daySuffix(day)})
-			}
-			endDays, err := p.endsWithUsers(ctx, days)
-			if err != nil {
-				return err
-			}
-			if len(endDays) > 0 { // An import may have brought a month and none of its days.
-				ends[i].span = period.Span{First: endDays[0].span.First, Last: endDays[len(endDays)-1].span.Last}
-			}
-		}
-		extent, ok = period.Span{First: ends[0].span.First, Last: ends[len(ends)-1].span.Last}, true
-		return nil
-	})
-	return extent, ok, err
-}
-
-// datedKey is the key of a day or a month.
-type datedKey struct {
-	span   period.Span
-	suffix string
-}
-
-// endsWithUsers returns the first and the last of keys that have a user in some shard: two, one or none.
-func (p *plan) endsWithUsers(ctx context.Context, keys []datedKey) ([]datedKey, error) {
-	if len(keys) == 0 {
-		return nil, p.view.do(ctx, new(conn.Batch))
+		})
 	}
-	suffixes := make([]string, len(keys))
-	for i, key := range keys {
-		suffixes[i] = key.suffix
-	}
-	var (
-		first, last = int64(len(keys)), int64(-1)
-		widening    sync.Mutex
-	)
-	groups := slices.Collect(slices.Chunk(p.core.allShards(), max(1, readsPerTrip/len(keys))))
-	err := inParallel(ctx, groups, func(ctx context.Context, shards []int) error {
-		var (
-			b     conn.Batch
-			steps []func() error
-		)
-		for _, shard := range shards {
-			cmd := b.Run(extentScript, p.core.keys(shard, suffixes))
-			steps = append(steps, p.core.shards.CheckWith(&b, shard), func() error {
-				ends, err := cmd.Int64Slice()
-				widening.Lock()
-				defer widening.Unlock()
-				for _, end := range ends {
-					first, last = min(first, end), max(last, end)
-				}
-				return err
-			})
-		}
-		return p.send(ctx, &b, steps)
-	})
-	if err != nil || last < 0 {
-		return nil, err
-	}
-	return slices.Compact([]datedKey{keys[first], keys[last]}), nil
+	err = pipe.Flush()
+	return first, last, err
 }

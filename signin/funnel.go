@@ -47,21 +47,15 @@ func (p *Population[ID]) Funnel(ctx context.Context, q FunnelQuery) (_ []int64, 
 		return nil, err
 	}
 	withWindow := period.Span{First: q.Entered.First, Last: q.Entered.Last + period.Day(q.WindowDays)}
-	return c.count(ctx, func(plan *plan) []circuit.Pair {
-		steps := make([][]circuit.Node, len(q.Steps))
-		for i, name := range q.Steps {
-			step := c.dataset(eventKind, name)
-			plan.fail(step.err)
-			steps[i] = plan.days(step, withWindow)
-		}
-		if plan.check() != nil {
-			return nil
-		}
-		within := plan.within(q.Within)
-		reached := plan.gates.Funnel(steps[0][:q.Entered.Len()], steps[1:], q.WindowDays)
-		for i, node := range reached {
-			reached[i] = within(node)
-		}
-		return circuit.Singles(reached...)
-	})
+	plan, steps := c.newPlan(ctx), make([][]circuit.Node, len(q.Steps))
+	for i, name := range q.Steps {
+		step := c.dataset(eventKind, name)
+		plan.fail(step.err)
+		steps[i] = plan.days(step, withWindow)
+	}
+	if err := plan.check(); err != nil {
+		return nil, err
+	}
+	reached := plan.gates.Funnel(steps[0][:q.Entered.Len()], steps[1:], q.WindowDays)
+	return plan.count(ctx, circuit.Singles(plan.within(q.Within, reached)...))
 }

@@ -90,7 +90,7 @@ func (g *denseGatherer[ID]) startSorting() {
 func (g *denseGatherer[ID]) finish() []int {
 	g.startSorting()
 	g.sorting.Wait()
-	return slices.DeleteFunc(shardRange(0, g.ids.Count), func(shard int) bool { return !g.used[shard] })
+	return slices.DeleteFunc(numbers(0, g.ids.Count), func(shard int) bool { return !g.used[shard] })
 }
 
 func (g *denseGatherer[ID]) fill(_ context.Context, w *shardWriter) error {
@@ -113,7 +113,7 @@ type mappedGatherer[ID redisx.AnyID] struct {
 }
 
 func (g *mappedGatherer[ID]) finish() []int {
-	return slices.DeleteFunc(shardRange(0, g.ids.Count), func(shard int) bool { return g.records[shard] == nil })
+	return slices.DeleteFunc(numbers(0, g.ids.Count), func(shard int) bool { return g.records[shard] == nil })
 }
 
 func (g *mappedGatherer[ID]) add(id ID, day period.Day) (_ int, err error) {

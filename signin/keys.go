@@ -1,14 +1,18 @@
 package signin
 
 import (
+	"crypto/sha256"
+	"encoding/hex"
 	"strconv"
 	"strings"
+	"time"
 
+	"github.com/tallybit/tallybit/internal/idmap"
 	"github.com/tallybit/tallybit/internal/store"
 	"github.com/tallybit/tallybit/period"
 )
 
-// A key is a shard's slot and then a suffix. Those of pages are in page.go.
+// A key is a shard's slot and then a suffix. Those of pages are in column.go.
 
 func (c *core) key(shard int, suffix string) string { return string(c.shards.Slot(shard)) + suffix }
 
@@ -65,4 +69,13 @@ func (c *core) bitmapBytes() int {
 		return mappedBitmapBytes
 	}
 	return c.bitmapLimit(0)
+}
+
+// requestTTL is how long the answer to a request id is kept.
+const requestTTL = 24 * time.Hour
+
+// requestKey returns the key that keeps the answer to a request id. It does not show whose that is.
+func (d *dataset) requestKey(place idmap.Place, id string) string {
+	sum := sha256.Sum256([]byte(strconv.Itoa(place.Offset) + strconv.Quote(place.Stored) + id))
+	return d.core.key(place.Shard, d.prefix+"request:"+hex.EncodeToString(sum[:16]))
 }

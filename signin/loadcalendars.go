@@ -14,7 +14,7 @@ import (
 func (w *shardWriter) writeCalendars(ctx context.Context, calendars *dataset) error {
 	var (
 		seen  = make([]bool, w.width)
-		stale = newPageBits(w, calendars.summaryPage())
+		stale = newPageBits(w, calendars.summaryColumn())
 	)
 	for _, day := range w.days {
 		for _, offset := range w.offsets(day) {
@@ -33,7 +33,7 @@ func (w *shardWriter) writeCalendars(ctx context.Context, calendars *dataset) er
 	for days := w.days; len(days) > 0; {
 		m := monthOf(days[0])
 		n, _ := slices.BinarySearch(days, (m + 1).first())
-		checked := newPageBits(w, calendars.checkedPage(m))
+		checked := newPageBits(w, calendars.checkedColumn(m))
 		for _, day := range days[:n] {
 			bit := 8*wordBytes - 1 - int(day-m.first()) // Redis counts bits from the highest.
 			for _, offset := range w.offsets(day) {
@@ -51,11 +51,11 @@ func (w *shardWriter) writeCalendars(ctx context.Context, calendars *dataset) er
 // pageBits gathers the bits to be set in the keys of one page, in one shard.
 type pageBits struct {
 	writer   *shardWriter
-	page     page
+	page     column
 	byNumber [][]uint32
 }
 
-func newPageBits(w *shardWriter, p page) *pageBits {
+func newPageBits(w *shardWriter, p column) *pageBits {
 	last, _ := w.core.locateEntry(w.width)
 	return &pageBits{writer: w, page: p, byNumber: make([][]uint32, last+1)}
 }
@@ -73,7 +73,7 @@ func (b *pageBits) write(ctx context.Context) error {
 		if len(bits) == 0 {
 			continue
 		}
-		key := w.core.pageKey(idmap.Place{Shard: w.shard, Offset: number * pageUsers}, b.page)
+		key := w.core.entryKey(idmap.Place{Shard: w.shard, Offset: number * pageUsers}, b.page)
 		users := pageUsers
 		if number == 0 {
 			users = int(slices.Max(bits))/(8*b.page.width) + 1

@@ -73,15 +73,16 @@ func (p *program) makeUp(ctx context.Context, place idmap.Place, day period.Day)
 		return false, err
 	}
 	keys := []string{
-		p.core.pageKey(place, p.calendars.checkedPage(m)),
-		p.core.pageKey(place, p.calendars.madeUpPage(m)),
-		p.core.pageKey(place, p.calendars.frozenPage(m)),
-		p.core.pageKey(place, p.calendars.summaryPage()),
+		p.core.entryKey(place, p.calendars.checkedColumn(m)),
+		p.core.entryKey(place, p.calendars.madeUpColumn(m)),
+		p.core.entryKey(place, p.calendars.frozenColumn(m)),
+		p.core.entryKey(place, p.calendars.summaryColumn()),
 	}
 	if p.cardCounter != nil {
-		keys = append(keys, p.core.pageKey(place, p.cardCounter.counterPage()))
+		keys = append(keys, p.core.entryKey(place, p.cardCounter.counterColumn()))
 	}
-	reply, err := p.core.writeEntries(ctx, makeUpOp, place, keys, dayBits(day.Span()), p.rules.MakeUpsPerMonth, p.cardCounter != nil)
+	args := []any{dayBits(day.Span()), p.rules.MakeUpsPerMonth, p.cardCounter != nil}
+	reply, err := p.core.write(ctx, makeUpOp, place, conn.OpCall{Keys: keys, Args: args})
 	if err != nil {
 		return false, err
 	}

@@ -45,6 +45,7 @@ func (c *core) drop(ctx context.Context, datasets ...*dataset) error {
 			return d.err
 		}
 		unlist.Write("hdel", c.namesKey, d.field)
+		unlist.Write("hdel", c.overflowKey(d.overflowNumber()), d.field)
 	}
 	if err := c.layout.Check(ctx); err != nil {
 		return err

@@ -1,6 +1,7 @@
 package signin
 
 import (
+	"cmp"
 	"context"
 	"encoding/binary"
 	"errors"
@@ -27,7 +28,8 @@ var errNotDense = redisx.Errorf(redisx.ErrInvalid, "mapped ids are stored in no 
 func (p *Population[ID]) Members(ctx context.Context, set Set) iter.Seq2[ID, error] {
 	return func(yield func(ID, error) bool) {
 		ctx, call := p.core.client.Begin(ctx, "signin.Members", p.core.name)
-		err := p.members(ctx, set, idmap.Place{}, func(id ID, _ idmap.Place) bool { return yield(id, nil) })
+		plan := p.core.newPlan(ctx)
+		err := p.members(ctx, plan, plan.add(set), idmap.Place{}, func(id ID, _ idmap.Place) bool { return yield(id, nil) })
 		call.End(&err)
 		if err != nil {
 			yield(*new(ID), err)
@@ -49,14 +51,17 @@ func (p *Population[ID]) Page(ctx context.Context, set Set, cursor Cursor, limit
 	if limit < 1 || limit > MaxPage {
 		return nil, "", redisx.Errorf(redisx.ErrInvalid, "limit %d is outside 1 to %d", limit, MaxPage)
 	}
-	query := c.wording(set)
-	from, err := c.decodeCursor(query, cursor)
-	if err != nil {
+	plan := c.newPlan(ctx)
+	plan.wording = new(strings.Builder)
+	node := plan.add(set)
+	wording := plan.wording.String() // It tells set from any other, and does not depend on the data.
+	from, err := c.decodeCursor(wording, cursor)
+	if err := cmp.Or(plan.check(), err); err != nil {
 		return nil, "", err
 	}
-	err = p.members(ctx, set, from, func(id ID, place idmap.Place) bool {
+	err = p.members(ctx, plan, node, from, func(id ID, place idmap.Place) bool {
 		if len(page) == limit {
-			next = c.encodeCursor(query, place)
+			next = c.encodeCursor(wording, place)
 			return false
 		}
 		page = append(page, id)
@@ -68,23 +73,15 @@ func (p *Population[ID]) Page(ctx context.Context, set Set, cursor Cursor, limit
 	return page, next, nil
 }
 
-// wording returns a text that tells set from any other, and does not depend on the data.
-func (c *core) wording(set Set) string {
-	p := newPlan(&view{core: c})
-	p.wording = new(strings.Builder)
-	p.add(set)
-	return p.wording.String()
+func (c *core) encodeCursor(wording string, p idmap.Place) Cursor {
+	return Cursor(c.cursors.Encode(wording, binary.BigEndian.AppendUint64(nil, uint64(p.Shard)<<32|uint64(p.Offset))))
 }
 
-func (c *core) encodeCursor(query string, p idmap.Place) Cursor {
-	return Cursor(c.cursors.Encode(query, binary.BigEndian.AppendUint64(nil, uint64(p.Shard)<<32|uint64(p.Offset))))
-}
-
-func (c *core) decodeCursor(query string, cursor Cursor) (idmap.Place, error) {
+func (c *core) decodeCursor(wording string, cursor Cursor) (idmap.Place, error) {
 	if cursor == "" {
 		return idmap.Place{}, nil
 	}
-	position, err := c.cursors.Decode(query, string(cursor))
+	position, err := c.cursors.Decode(wording, string(cursor))
 	if err != nil {
 		return idmap.Place{}, err
 	}
@@ -98,7 +95,8 @@ func (p *Population[ID]) Lowest(ctx context.Context, set Set) (lowest ID, ok boo
 	if p.ids.Mapped() {
 		return lowest, false, errNotDense
 	}
-	err = p.members(ctx, set, idmap.Place{}, func(id ID, _ idmap.Place) bool {
+	plan := p.core.newPlan(ctx)
+	err = p.members(ctx, plan, plan.add(set), idmap.Place{}, func(id ID, _ idmap.Place) bool {
 		lowest, ok = id, true
 		return false
 	})
@@ -108,60 +106,47 @@ func (p *Population[ID]) Lowest(ctx context.Context, set Set) (lowest ID, ok boo
 // errEnough ends a scan early.
 var errEnough = errors.New("enough")
 
-// members passes the members of set to visit, from a place on, until it returns false.
-func (p *Population[ID]) members(ctx context.Context, set Set, from idmap.Place, visit func(ID, idmap.Place) bool) error {
-	// Only the first round trip can find the listings stale, so no member is visited twice.
-	return p.core.report(ctx, func(q *plan) error {
-		return q.eachOffset(ctx, q.add(set), from, func(shard int, offsets []int) error {
-			ids, offsets, err := p.ids.At(ctx, shard, offsets)
-			for i, id := range ids {
-				if !visit(id, idmap.Place{Shard: shard, Offset: offsets[i]}) {
-					return errEnough
-				}
-			}
-			return err
-		})
-	})
-}
-
-// eachOffset passes the offsets of node's users to visit, some at a time, from a place on.
-// It reads little at first, since the caller may want few.
-func (p *plan) eachOffset(ctx context.Context, node circuit.Node, from idmap.Place, visit func(shard int, offsets []int) error) error {
-	if err := p.check(); err != nil {
+// members passes the users of node to visit, from a place on, until it returns false.
+func (p *Population[ID]) members(ctx context.Context, plan *plan, node circuit.Node, from idmap.Place, visit func(ID, idmap.Place) bool) error {
+	q, err := plan.compile(circuit.Singles(node))
+	if err != nil {
 		return err
 	}
-	c, program := p.core, p.compile(node)
-	return p.withScanner(program, func(s *scanner) error {
-		var offsets []int
-		visitBlock := func(shard, firstOffset int) error {
-			offsets = circuit.AppendOffsets(offsets[:0], firstOffset, circuit.Bytes(s.evaluator.Result()))
-			if shard == from.Shard {
-				offsets = slices.DeleteFunc(offsets, func(offset int) bool { return offset < from.Offset })
-			}
-			if len(offsets) == 0 {
-				return nil
-			}
-			return visit(shard, offsets)
+	var offsets []int
+	visitBlock := func(e *circuit.Evaluator, shard, firstOffset int) error {
+		offsets = circuit.AppendOffsets(offsets[:0], firstOffset, circuit.Bytes(e.Result()))
+		if shard == from.Shard {
+			offsets = slices.DeleteFunc(offsets, func(offset int) bool { return offset < from.Offset })
 		}
-		s.tripBytes = min(fetchBytes, len(program.Inputs)*mappedBitmapBytes)
-		first, firstWord, count := from.Shard, from.Offset/64, 1
-		for first < c.shards.Count {
-			err := s.scan(ctx, shardRange(first, min(first+count, c.shards.Count)), firstWord, visitBlock)
-			if errors.Is(err, errEnough) {
-				break
+		ids, kept, err := p.ids.At(ctx, shard, offsets)
+		for i, id := range ids {
+			if !visit(id, idmap.Place{Shard: shard, Offset: kept[i]}) {
+				return errEnough
 			}
-			if err != nil {
-				return err
-			}
-			first, firstWord, count = first+count, 0, min(4*count, c.shardsAtOnce(len(program.Inputs)))
 		}
-		return p.check()
-	})
+		return err
+	}
+	// The caller may want few members, so the first reads are small.
+	shards, firstWord := numbers(from.Shard, p.ids.Count), from.Offset/64
+	atOnce, tripBytes := 1, min(fetchBytes, len(q.inputs)*mappedBitmapBytes)
+	for len(shards) > 0 {
+		atOnce = min(atOnce, len(shards), q.shardsAtOnce())
+		err := q.scan(ctx, shards[:atOnce], firstWord, tripBytes, visitBlock)
+		if errors.Is(err, errEnough) {
+			break
+		}
+		if err != nil {
+			return err
+		}
+		shards, firstWord = shards[atOnce:], 0
+		atOnce, tripBytes = 4*atOnce, fetchBytes
+	}
+	return plan.check()
 }
 
 // CountRange returns the number of users in set with ids from low to high, both
 // included and both in the dense range.
-func (p *Population[ID]) CountRange(ctx context.Context, set Set, low, high ID) (n int64, err error) {
+func (p *Population[ID]) CountRange(ctx context.Context, set Set, low, high ID) (_ int64, err error) {
 	ctx, call := p.core.client.Begin(ctx, "signin.CountRange", p.core.name)
 	defer call.End(&err)
 	if p.ids.Mapped() {
@@ -175,39 +160,27 @@ func (p *Population[ID]) CountRange(ctx context.Context, set Set, low, high ID) 
 	if low > high {
 		return 0, redisx.Errorf(redisx.ErrInvalid, "the range %v to %v ends before it begins", low, high)
 	}
-	err = p.core.report(ctx, func(q *plan) error {
-		node := q.add(set)
-		inRange := circuit.Pair{A: node, B: q.computed(idRange{first: first, last: last})}
-		atEnds, err := q.count(ctx, []circuit.Pair{inRange}, slices.Compact([]int{first.Shard, last.Shard}))
-		if err != nil {
-			return err
+	inRange := func(_ context.Context, shard, firstOffset int, out []byte) error {
+		from, end := 0, 8*len(out)
+		if shard == first.Shard {
+			from = max(from, first.Offset-firstOffset)
 		}
-		between, err := q.count(ctx, circuit.Singles(node), shardRange(first.Shard+1, last.Shard))
-		if err != nil {
-			return err
+		if shard == last.Shard {
+			end = min(end, last.Offset-firstOffset+1)
 		}
-		n = atEnds[0] + between[0]
+		circuit.SetBits(out, from, end)
 		return nil
-	})
-	return n, err
-}
-
-// idRange is the source of all dense ids from one place to another.
-type idRange struct{ first, last idmap.Place }
-
-func (r idRange) bitmap(_ context.Context, shard, firstOffset int, out []byte) error {
-	from, end := 0, 8*len(out)
-	if shard == r.first.Shard {
-		from = max(from, r.first.Offset-firstOffset)
 	}
-	if shard == r.last.Shard {
-		end = min(end, r.last.Offset-firstOffset+1)
+	// Only the shards at the ends of the range have users outside it.
+	plan := p.core.newPlan(ctx)
+	node, ends := plan.add(set), slices.Compact([]int{first.Shard, last.Shard})
+	atEnds, err := plan.countIn(ctx, ends, []circuit.Pair{{A: node, B: plan.addInput(input{compute: inRange})}})
+	if err != nil {
+		return 0, err
 	}
-	circuit.SetBits(out, from, end)
-	return nil
-}
-
-func (r idRange) has(_ context.Context, p idmap.Place) (bool, error) {
-	position := func(p idmap.Place) int64 { return int64(p.Shard)<<32 | int64(p.Offset) }
-	return position(r.first) <= position(p) && position(p) <= position(r.last), nil
+	between, err := plan.countIn(ctx, numbers(first.Shard+1, last.Shard), circuit.Singles(node))
+	if err != nil {
+		return 0, err
+	}
+	return atEnds[0] + between[0], nil
 }

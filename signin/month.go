@@ -1,6 +1,7 @@
 package signin
 
 import (
+	"slices"
 	"time"
 
 	"github.com/tallybit/tallybit/period"
@@ -34,3 +35,9 @@ func (m month) span() period.Span { return period.Span{First: m.first(), Last: (
 
 // String writes m as 2006-01.
 func (m month) String() string { return m.first().String()[:len("2006-01")] }
+
+// monthsUntil returns those of the sorted months that begin on or before day.
+func monthsUntil(months []month, day period.Day) []month {
+	n, _ := slices.BinarySearch(months, monthOf(day)+1)
+	return months[:n]
+}

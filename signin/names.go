@@ -3,9 +3,11 @@ package signin
 import (
 	"cmp"
 	"context"
-	"errors"
+	"hash/crc32"
+	"maps"
 	"net/url"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/redis/go-redis/v9"
@@ -19,16 +21,24 @@ import (
 // can have in all. A programme counts twice, since it has an event.
 const MaxNames = 50_000
 
+// The list of names is one hash, with a listing for each dataset. Once that has 1,000 names,
+// later ones are spread over the overflow hashes, so that no key grows large.
 const (
-	// namesField, in the layout, says that the hash of names has been made.
+	overflowHashes = 64
+
+	// namesField, in the layout, says that the first hash has been made.
 	namesField = "names"
-	// idField, in the hash of names, holds the layout's id, so that a lost hash is noticed.
+	// overflowField, in the first hash, says that the overflow hashes have been made.
+	overflowField = "overflow"
+	// idField, in each hash, holds the layout's id, so that a lost hash is noticed.
 	idField = "id"
-	// namesPerScan keeps one HSCAN near a millisecond.
-	namesPerScan = 1000
-	// scanTries is how often the hash is scanned before Names gives up.
-	scanTries = 5
 )
+
+func (c *core) overflowKey(n int) string { return c.namesKey + ":" + strconv.Itoa(n) }
+
+func (d *dataset) overflowNumber() int {
+	return int(crc32.ChecksumIEEE([]byte(d.field)) % overflowHashes)
+}
 
 // Names lists what a population has, each in order of name.
 type Names struct {
@@ -59,14 +69,23 @@ type listed struct {
 	months []month
 }
 
-// datasets reads all listings from Redis, and sorts them by kind and name.
+// datasets reads all listings, and sorts them by kind and name.
 func (c *core) datasets(ctx context.Context) ([]listed, error) {
-	fields, err := c.scanNames(ctx)
+	if err := c.layout.Recheck(ctx); err != nil {
+		return nil, err
+	}
+	fields, err := c.readNames(ctx, c.namesKey)
 	if err != nil {
 		return nil, err
 	}
-	if err := c.checkNamesID(ctx, fields[idField]); err != nil {
-		return nil, err
+	if fields[overflowField] != "" {
+		for n := range overflowHashes {
+			more, err := c.readNames(ctx, c.overflowKey(n))
+			if err != nil {
+				return nil, err
+			}
+			maps.Copy(fields, more)
+		}
 	}
 	var all []listed
 	for field, text := range fields {
@@ -82,36 +101,35 @@ func (c *core) datasets(ctx context.Context) ([]listed, error) {
 	return all, nil
 }
 
-// scanNames returns the whole hash of names. A cursor means nothing on the node
-// that takes over in a failover, so a scan that found too few fields is repeated.
-func (c *core) scanNames(ctx context.Context) (map[string]string, error) {
-	if err := c.layout.Recheck(ctx); err != nil {
+// readNames returns all the fields of one hash of names.
+func (c *core) readNames(ctx context.Context, key string) (map[string]string, error) {
+	var b conn.Batch
+	cmd := redis.NewMapStringStringCmd(ctx, "hgetall", key)
+	b.Add(conn.Read, key, cmd)
+	if err := c.client.Do(ctx, &b); err != nil {
 		return nil, err
 	}
-	for range scanTries {
-		fields, cursor, atStart := map[string]string{}, uint64(0), 0
-		for done := false; !done; done = cursor == 0 {
-			var b conn.Batch
-			length := b.Read("hlen", c.namesKey)
-			scan := redis.NewScanCmd(ctx, nil, "hscan", c.namesKey, cursor, "count", namesPerScan)
-			b.Add(conn.Read, c.namesKey, scan)
-			if err := c.client.Do(ctx, &b); err != nil {
-				return nil, err
-			}
-			if cursor == 0 {
-				atStart, _ = length.Int()
-			}
-			var pairs []string
-			pairs, cursor = scan.Val()
-			for pair := range slices.Chunk(pairs, 2) {
-				fields[pair[0]] = pair[1]
-			}
-		}
-		if len(fields) >= atStart {
-			return fields, nil
-		}
+	return cmd.Val(), c.checkNamesID(ctx, cmd.Val()[idField])
+}
+
+// checkNamesID returns ErrLayout unless the id that was found in a hash of names is the right one.
+func (c *core) checkNamesID(ctx context.Context, id string) error {
+	neverMade := id == "" && c.layout.Get(namesField) == "" // A client that only reads cannot make the hash.
+	if neverMade {
+		return c.layout.Check(ctx)
 	}
-	return nil, errors.New("names kept vanishing while they were being listed; try again when no Drop is under way")
+	if id != c.layout.ID() {
+		return c.namesLost(ctx)
+	}
+	return nil
+}
+
+// namesLost returns the ErrLayout for a lost hash of names, or that for the layout if it is gone too.
+func (c *core) namesLost(ctx context.Context) error {
+	if err := c.layout.Check(ctx); err != nil {
+		return err
+	}
+	return redisx.Errorf(redisx.ErrLayout, "the list of names at %s, or a part of it, was evicted or deleted; restore it, or drop the population", c.namesKey)
 }
 
 // openNames returns the key of the hash of names, and makes that hash if the population is new.
@@ -133,16 +151,4 @@ func makeNames(ctx context.Context, layout *store.Layout) error {
 		return err
 	}
 	return layout.Check(ctx)
-}
-
-// checkNamesID returns ErrLayout unless the id that was found in the hash of names is the right one.
-func (c *core) checkNamesID(ctx context.Context, id string) error {
-	if id == c.layout.ID() {
-		return nil
-	}
-	neverMade := id == "" && c.layout.Get(namesField) == ""
-	if err := c.layout.Check(ctx); err != nil || neverMade {
-		return err
-	}
-	return redisx.Errorf(redisx.ErrLayout, "the list of names at %s was evicted or deleted; restore it, or drop the population", c.namesKey)
 }

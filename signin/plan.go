@@ -4,7 +4,9 @@ import (
 	"context"
 	"slices"
 	"strings"
+	"sync/atomic"
 
+	"github.com/tallybit/tallybit/internal/bulk"
 	"github.com/tallybit/tallybit/internal/idmap"
 	"github.com/tallybit/tallybit/period"
 	"github.com/tallybit/tallybit/redisx"
@@ -12,44 +14,39 @@ import (
 )
 
 // plan is a query on its way to being answered: a circuit, and what its inputs stand for.
+// Building it can fail at many points, so it keeps the first error, and check returns that.
 type plan struct {
+	ctx   context.Context // Listings are read with it while the plan is built.
 	core  *core
-	view  *view
 	gates *circuit.Circuit
+	err   error
 
 	inputs   map[circuit.Node]input
 	bySuffix map[string]circuit.Node
-	oldest   period.Day       // The earliest day whose own key is needed.
-	wording  *strings.Builder // If it is not nil, each Set writes here what it is.
-	err      error            // The first bad argument.
+	listings map[string][]month // These are by the dataset's field.
+	oldest   period.Day         // This is the earliest day whose own key is needed.
+	wording  *strings.Builder   // If it is not nil, each Set writes here what it is.
+
+	checkedLayout atomic.Bool
 }
 
-// input is a key of each shard or, if it has a source, a set that is computed in Go.
+// input is a key of each shard, which has a suffix, or else a set that is computed in Go.
 type input struct {
 	suffix string
-	source source
+	// compute sets the bits of a shard's users in out, which is zeroed and starts at firstOffset.
+	// It may be called concurrently.
+	compute func(ctx context.Context, shard, firstOffset int, out []byte) error
+	// has reports whether one user is in the computed set.
+	has func(ctx context.Context, place idmap.Place) (bool, error)
 }
 
-// source is a set of users that no key holds. Its methods may be called concurrently.
-type source interface {
-	// bitmap sets the bits of a shard's users in out, which is zeroed and starts at firstOffset.
-	bitmap(ctx context.Context, shard, firstOffset int, out []byte) error
-	has(ctx context.Context, place idmap.Place) (bool, error)
-}
+func (in input) isStored() bool { return in.suffix != "" }
 
-func newPlan(v *view) *plan {
+func (c *core) newPlan(ctx context.Context) *plan {
 	return &plan{
-		core: v.core, view: v, gates: circuit.New(),
-		inputs: map[circuit.Node]input{}, bySuffix: map[string]circuit.Node{}, oldest: allDays.Last,
+		ctx: ctx, core: c, gates: circuit.New(), err: c.layout.Recheck(ctx), oldest: allDays.Last,
+		inputs: map[circuit.Node]input{}, bySuffix: map[string]circuit.Node{}, listings: map[string][]month{},
 	}
-}
-
-// report builds a plan and runs it, again if its listings turn out to be stale.
-func (c *core) report(ctx context.Context, run func(*plan) error) error {
-	return c.read(ctx, func(v *view) error {
-		v.relyOnLayout()
-		return run(newPlan(v))
-	})
 }
 
 func (p *plan) fail(err error) {
@@ -58,7 +55,7 @@ func (p *plan) fail(err error) {
 	}
 }
 
-// check returns the first bad argument, or ErrExpired. A long query asks again
+// check returns the plan's first error, or ErrExpired. A long query asks again
 // at its end, since a day may expire under it.
 func (p *plan) check() error {
 	if p.err != nil {
@@ -70,11 +67,13 @@ func (p *plan) check() error {
 	return p.core.checkKept(p.oldest)
 }
 
-func (p *plan) checkOwner(d *dataset) error {
-	if d.core.layout.ID() != p.core.layout.ID() {
-		return redisx.Errorf(redisx.ErrInvalid, "%s %q belongs to another population, %q", d.kind, d.name, d.core.name)
+// newPipe returns a pipe for the query's commands. The first also checks that the population is still there.
+func (p *plan) newPipe(ctx context.Context, maxWeight int) *bulk.Pipe {
+	pipe := bulk.NewPipe(ctx, p.core.client, maxWeight)
+	if p.checkedLayout.CompareAndSwap(false, true) {
+		pipe.Then(p.core.layout.CheckWith(pipe.Batch()))
 	}
-	return nil
+	return pipe
 }
 
 func (p *plan) add(set Set) circuit.Node {
@@ -84,52 +83,81 @@ func (p *plan) add(set Set) circuit.Node {
 	return set.build(p)
 }
 
-// within returns the users of node who are in set, or all of them for the zero Set.
-func (p *plan) within(set Set) func(circuit.Node) circuit.Node {
+// within returns those users of each node who are in set. The zero Set leaves the nodes as they are.
+func (p *plan) within(set Set, nodes []circuit.Node) []circuit.Node {
 	if set.build == nil {
-		return func(node circuit.Node) circuit.Node { return node }
+		return nodes
 	}
-	allowed := p.add(set)
-	return func(node circuit.Node) circuit.Node { return p.gates.And(node, allowed) }
+	return p.gates.AndEach(nodes, p.add(set))
 }
 
 // stored returns the node for the key with this suffix.
 func (p *plan) stored(suffix string) circuit.Node {
 	node, ok := p.bySuffix[suffix]
 	if !ok {
-		node = p.gates.Input()
-		p.bySuffix[suffix], p.inputs[node] = node, input{suffix: suffix}
+		node = p.addInput(input{suffix: suffix})
+		p.bySuffix[suffix] = node
 	}
 	return node
 }
 
-// computed returns a node for the users that s gives.
-func (p *plan) computed(s source) circuit.Node {
+func (p *plan) addInput(in input) circuit.Node {
 	node := p.gates.Input()
-	p.inputs[node] = input{source: s}
+	p.inputs[node] = in
 	return node
 }
 
-// suffixes returns the suffixes of a program's stored inputs, in order.
-func (p *plan) suffixes(program *circuit.Program) []string {
-	suffixes := make([]string, 0, len(program.Inputs))
-	for _, node := range program.Inputs {
-		if p.inputs[node].source == nil {
-			suffixes = append(suffixes, p.inputs[node].suffix)
-		}
-	}
-	return suffixes
+// query is a finished plan.
+type query struct {
+	core    *core
+	plan    *plan
+	program *circuit.Program
+	inputs  []input // These are in the program's order.
 }
 
-// shortSpan is the longest span for which asking for every day costs less than relying on a listing.
+// compile returns the query for pairs, or the plan's first error.
+func (p *plan) compile(pairs []circuit.Pair) (query, error) {
+	if err := p.check(); err != nil {
+		return query{}, err
+	}
+	q := query{core: p.core, plan: p, program: p.gates.Compile(pairs...)}
+	for _, node := range q.program.Inputs {
+		q.inputs = append(q.inputs, p.inputs[node])
+	}
+	return q, nil
+}
+
+func (q query) onlyStored() bool {
+	return !slices.ContainsFunc(q.inputs, func(in input) bool { return !in.isStored() })
+}
+
+// months returns the months that d may have data in, sorted.
+func (p *plan) months(d *dataset) []month {
+	months, known := p.listings[d.field]
+	if !known && p.err == nil {
+		months, p.err = d.readMonths(p.ctx)
+		p.listings[d.field] = months
+	}
+	return months
+}
+
+// shortSpan is the longest span for which asking for every day costs less than reading the listing first.
 const shortSpan = 31
 
-// storedDays returns the days of span on which d may have data.
-func (v *view) storedDays(d *dataset, span period.Span) (days []period.Day) {
+// monthsIn returns the months of span that d may have data in.
+func (p *plan) monthsIn(d *dataset, span period.Span) []month {
 	if span.Len() <= shortSpan {
-		return slices.Collect(span.Intersect(allDays).Days())
+		return monthsOf(span.Intersect(allDays))
 	}
-	for _, m := range v.months(d) {
+	months := monthsUntil(p.months(d), span.Last)
+	first, _ := slices.BinarySearch(months, monthOf(span.First))
+	return months[first:]
+}
+
+// storedDays returns the days of span on which d may have data.
+func (p *plan) storedDays(d *dataset, span period.Span) (days []period.Day) {
+	p.oldest = min(p.oldest, max(span.First, allDays.First))
+	for _, m := range p.monthsIn(d, span) {
 		days = slices.AppendSeq(days, m.span().Intersect(span).Days())
 	}
 	return days
@@ -141,8 +169,7 @@ func (p *plan) days(d *dataset, span period.Span) []circuit.Node {
 		return nil
 	}
 	nodes := make([]circuit.Node, span.Len())
-	p.oldest = min(p.oldest, max(span.First, allDays.First))
-	for _, day := range p.view.storedDays(d, span) {
+	for _, day := range p.storedDays(d, span) {
 		nodes[day-span.First] = p.stored(d.daySuffix(day))
 	}
 	return nodes
@@ -151,13 +178,12 @@ func (p *plan) days(d *dataset, span period.Span) []circuit.Node {
 // anyDay returns the users who were active in span, from months' keys where it can.
 func (p *plan) anyDay(d *dataset, span period.Span) circuit.Node {
 	var nodes []circuit.Node
-	for _, m := range monthsOf(span.Intersect(allDays)) {
+	for _, m := range p.monthsIn(d, span) {
 		part := m.span().Intersect(span)
-		switch {
-		case part != m.span():
-			nodes = append(nodes, p.days(d, part)...)
-		case span.Len() <= shortSpan || p.view.listing(d).has(m):
+		if part == m.span() {
 			nodes = append(nodes, p.stored(d.monthSuffix(m)))
+		} else {
+			nodes = append(nodes, p.days(d, part)...)
 		}
 	}
 	return p.gates.Or(nodes...)
@@ -165,18 +191,10 @@ func (p *plan) anyDay(d *dataset, span period.Span) circuit.Node {
 
 // before returns the users who were active before day.
 func (p *plan) before(d *dataset, day period.Day) circuit.Node {
-	history := p.view.months(d)
-	if len(history) == 0 {
-		return circuit.Nobody
-	}
-	return p.anyDay(d, period.Span{First: history[0].first(), Last: day - 1})
+	return p.anyDay(d, period.Span{First: allDays.First, Last: day - 1})
 }
 
 // after returns the users who were active after day.
 func (p *plan) after(d *dataset, day period.Day) circuit.Node {
-	history := p.view.months(d)
-	if len(history) == 0 {
-		return circuit.Nobody
-	}
-	return p.anyDay(d, period.Span{First: day + 1, Last: history[len(history)-1].span().Last})
+	return p.anyDay(d, period.Span{First: day + 1, Last: allDays.Last})
 }

@@ -75,9 +75,7 @@ type Cell struct {
 func (e Event[ID]) Retention(ctx context.Context, q RetentionQuery) (_ RetentionTable, err error) {
 	ctx, call := e.data.begin(ctx, "signin.Retention")
 	defer call.End(&err)
-	tables, err := e.data.retention(ctx, q, 1, func(_ *plan, cohorts []circuit.Node) [][]circuit.Node {
-		return [][]circuit.Node{cohorts}
-	})
+	tables, err := e.data.retention(ctx, q, []*Set{nil})
 	if err != nil {
 		return RetentionTable{}, err
 	}
@@ -90,55 +88,51 @@ func (e Event[ID]) RetentionBy(ctx context.Context, q RetentionQuery, groups map
 	ctx, call := e.data.begin(ctx, "signin.RetentionBy")
 	defer call.End(&err)
 	names := slices.Sorted(maps.Keys(groups))
-	tables, err := e.data.retention(ctx, q, len(names), func(p *plan, cohorts []circuit.Node) [][]circuit.Node {
-		byGroup := make([][]circuit.Node, len(names))
-		for i, name := range names {
-			group := p.add(groups[name])
-			for _, cohort := range cohorts {
-				byGroup[i] = append(byGroup[i], p.gates.And(cohort, group))
-			}
-		}
-		return byGroup
-	})
+	sets := make([]*Set, len(names))
+	for i, name := range names {
+		sets[i] = new(groups[name])
+	}
+	tables, err := e.data.retention(ctx, q, sets)
 	if err != nil {
 		return nil, err
 	}
-	byName := make(map[string]RetentionTable, len(names))
-	for i, name := range names {
-		byName[name] = tables[i]
-	}
-	return byName, nil
+	return byName(names, tables), nil
 }
 
-// retention returns count tables. split gives the cohorts of each, from those of all users.
-func (d *dataset) retention(ctx context.Context, q RetentionQuery, count int, split func(*plan, []circuit.Node) [][]circuit.Node) ([]RetentionTable, error) {
+// retention returns a table for each of groups. A nil group is all users.
+func (d *dataset) retention(ctx context.Context, q RetentionQuery, groups []*Set) ([]RetentionTable, error) {
 	periods, err := d.periods(q.Cohorts, q.Grain)
 	if err != nil {
 		return nil, err
 	}
 	cohorts := len(periods)
-	if err := q.check(cohorts, count); err != nil {
+	if err := q.check(cohorts, len(groups)); err != nil {
 		return nil, err
 	}
 	for range q.Periods {
 		periods = append(periods, q.Grain.Of(periods[len(periods)-1].Last+1))
 	}
 	q.Today = cmp.Or(q.Today, d.core.keep.Today())
-	counts, err := d.core.count(ctx, func(p *plan) (pairs []circuit.Pair) {
-		returned := p.returned(d.core.dataset(eventKind, cmp.Or(q.Return, d.name)), q.Mode, periods[1:])
-		for _, table := range split(p, p.cohorts(d, q, periods[:cohorts])) {
-			for i, cohort := range table {
-				pairs = append(pairs, circuit.Pair{A: cohort, B: cohort})
-				for _, later := range returned[i:][:q.Periods] {
-					pairs = append(pairs, circuit.Pair{A: cohort, B: later})
-					if q.Mode == InEvery {
-						cohort = p.gates.And(cohort, later)
-					}
+	p := d.core.newPlan(ctx)
+	returned := p.returned(d.core.dataset(eventKind, cmp.Or(q.Return, d.name)), q.Mode, periods[1:])
+	started := p.cohorts(d, q, periods[:cohorts])
+	var pairs []circuit.Pair
+	for _, group := range groups {
+		inGroup := started
+		if group != nil {
+			inGroup = p.gates.AndEach(started, p.add(*group))
+		}
+		for i, cohort := range inGroup {
+			pairs = append(pairs, circuit.Pair{A: cohort, B: cohort})
+			for _, later := range returned[i:][:q.Periods] {
+				pairs = append(pairs, circuit.Pair{A: cohort, B: later})
+				if q.Mode == InEvery {
+					cohort = p.gates.And(cohort, later)
 				}
 			}
 		}
-		return pairs
-	})
+	}
+	counts, err := p.count(ctx, pairs)
 	if err != nil {
 		return nil, err
 	}
@@ -164,18 +158,18 @@ func (q RetentionQuery) check(cohorts, tables int) error {
 
 // cohorts returns the users who start in each of periods.
 func (p *plan) cohorts(start *dataset, q RetentionQuery, periods []period.Span) []circuit.Node {
-	cohorts, within, seen := make([]circuit.Node, len(periods)), p.within(q.Within), circuit.Nobody
+	cohorts, seen := make([]circuit.Node, len(periods)), circuit.Nobody
 	if !q.Everyone {
 		seen = p.before(start, periods[0].First)
 	}
 	for i, span := range periods {
 		active := p.anyDay(start, span)
-		cohorts[i] = within(p.gates.Minus(active, seen))
+		cohorts[i] = p.gates.Minus(active, seen)
 		if !q.Everyone {
 			seen = p.gates.Or(seen, active)
 		}
 	}
-	return cohorts
+	return p.within(q.Within, cohorts)
 }
 
 // returned returns the users who count as back in each of periods.

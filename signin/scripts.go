@@ -14,11 +14,11 @@ var luaFiles embed.FS
 var lua = conn.LuaFolder(luaFiles)
 
 var (
-	markOp     = userOp(conn.Idempotent, "mark")
-	unmarkOp   = userOp(conn.Idempotent, "unmark")
-	containsOp = userOp(conn.Read, "contains")
-	removeOp   = userOp(conn.Idempotent, "remove")
-	listOp     = conn.NewOp(conn.OpConfig{Policy: conn.Idempotent, Body: lua("list")})
+	markOp   = userOp(conn.Idempotent, "mark")
+	unmarkOp = userOp(conn.Idempotent, "unmark")
+	readOp   = userOp(conn.Read, "read", "pages")
+	eraseOp  = userOp(conn.Idempotent, "erase", "pages")
+	listOp   = conn.NewOp(conn.OpConfig{Policy: conn.Idempotent, Body: lua("list"), MaxCalls: 16})
 
 	makeNamesScript = conn.NewScript(conn.Idempotent, lua("names"))
 	mergeScript     = bulk.NewMergeScript(lua("bitmaps"), lua("merge"))

@@ -24,17 +24,12 @@ func (p *Population[ID]) Segment(name string) Segment[ID] {
 func (s Segment[ID]) Add(ctx context.Context, id ID) (err error) {
 	ctx, call := s.data.begin(ctx, "signin.Segment.Add")
 	defer call.End(&err)
-	c := s.users.core
 	place, err := s.users.locate(ctx, s.data, id)
 	if err != nil {
 		return err
 	}
-	if err := s.data.addToListing(ctx, undated); err != nil {
-		return err
-	}
 	const noTTL = 0
-	_, err = c.write(ctx, markOp, place, []string{c.key(place.Shard, s.data.segmentSuffix())}, c.bitmapLimit(place.Shard), noTTL)
-	return err
+	return s.data.mark(ctx, place, undated.first(), noTTL)
 }
 
 // Remove takes id out of the segment.
@@ -46,7 +41,7 @@ func (s Segment[ID]) Remove(ctx context.Context, id ID) (err error) {
 	if err != nil {
 		return err
 	}
-	_, _, err = c.runUserOp(ctx, removeOp, place, []string{c.key(place.Shard, s.data.segmentSuffix())})
+	_, err = c.run(ctx, eraseOp, place, c.entriesCall(place, []column{flagColumn(s.data.segmentSuffix())}))
 	return err
 }
 

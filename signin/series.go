@@ -27,13 +27,11 @@ func (e Event[ID]) Series(ctx context.Context, span period.Span, grain period.Gr
 	if err != nil {
 		return nil, err
 	}
-	return e.users.core.points(ctx, periods, func(p *plan) []circuit.Node {
-		nodes := make([]circuit.Node, len(periods))
-		for i, span := range periods {
-			nodes[i] = p.anyDay(e.data, span)
-		}
-		return nodes
-	})
+	p, nodes := e.users.core.newPlan(ctx), make([]circuit.Node, len(periods))
+	for i, span := range periods {
+		nodes[i] = p.anyDay(e.data, span)
+	}
+	return p.points(ctx, periods, nodes)
 }
 
 // Rolling returns, for each day of span, the users who were active in the
@@ -51,16 +49,15 @@ func (e Event[ID]) Rolling(ctx context.Context, span period.Span, window int) (_
 	for i := range periods {
 		periods[i].First -= period.Day(window - 1)
 	}
-	days := period.Span{First: periods[0].First, Last: span.Last}
-	return e.users.core.points(ctx, periods, func(p *plan) []circuit.Node {
-		return circuit.Windows(p.days(e.data, days), window, p.gates.Or)
-	})
+	p := e.users.core.newPlan(ctx)
+	days := p.days(e.data, period.Span{First: periods[0].First, Last: span.Last})
+	return p.points(ctx, periods, circuit.Windows(days, window, p.gates.Or))
 }
 
-// points counts the node that build gives for each period.
-func (c *core) points(ctx context.Context, periods []period.Span, build func(*plan) []circuit.Node) (points []Point, err error) {
-	today := c.keep.Today()
-	counts, err := c.count(ctx, func(p *plan) []circuit.Pair { return circuit.Singles(build(p)...) })
+// points counts the node of each period.
+func (p *plan) points(ctx context.Context, periods []period.Span, nodes []circuit.Node) (points []Point, err error) {
+	today := p.core.keep.Today()
+	counts, err := p.count(ctx, circuit.Singles(nodes...))
 	if err != nil {
 		return nil, err
 	}
@@ -79,10 +76,9 @@ func (e Event[ID]) Stickiness(ctx context.Context, span period.Span) (_ float64,
 		return 0, err
 	}
 	span.Last = min(span.Last, e.users.Today())
-	counts, err := e.users.core.count(ctx, func(p *plan) []circuit.Pair {
-		days := p.days(e.data, span)
-		return append(circuit.Singles(p.gates.Or(days...)), circuit.Singles(days...)...)
-	})
+	p := e.users.core.newPlan(ctx)
+	days := p.days(e.data, span)
+	counts, err := p.count(ctx, append(circuit.Singles(p.gates.Or(days...)), circuit.Singles(days...)...))
 	if err != nil || counts[0] == 0 {
 		return 0, err
 	}
@@ -101,9 +97,8 @@ func (e Event[ID]) Frequency(ctx context.Context, span period.Span) (_ []int64, 
 	if err := cmp.Or(e.data.err, store.CheckSpan(span)); err != nil {
 		return nil, err
 	}
-	return e.users.core.count(ctx, func(p *plan) []circuit.Pair {
-		return circuit.Singles(p.gates.Exactly(p.days(e.data, span))...)
-	})
+	p := e.users.core.newPlan(ctx)
+	return p.count(ctx, circuit.Singles(p.gates.Exactly(p.days(e.data, span))...))
 }
 
 // LifecycleRow divides the users of one period. Active is New + Returning + Resurrected.
@@ -131,18 +126,16 @@ func (e Event[ID]) Lifecycle(ctx context.Context, span period.Span, grain period
 	if err != nil {
 		return nil, err
 	}
-	today := e.users.Today()
-	counts, err := e.users.core.count(ctx, func(p *plan) []circuit.Pair {
-		last, seen := p.anyDay(e.data, grain.Add(span.First, -1)), p.before(e.data, periods[0].First)
-		pairs := circuit.Singles(last)
-		for _, span := range periods {
-			active := p.anyDay(e.data, span)
-			// The smallest comes first, so that a mark made between two counts makes no difference negative.
-			pairs = append(pairs, circuit.Pair{A: active, B: last}, circuit.Pair{A: active, B: seen}, circuit.Pair{A: active, B: active})
-			last, seen = active, p.gates.Or(seen, active)
-		}
-		return pairs
-	})
+	p, today := e.users.core.newPlan(ctx), e.users.Today()
+	last, seen := p.anyDay(e.data, grain.Add(span.First, -1)), p.before(e.data, periods[0].First)
+	pairs := circuit.Singles(last)
+	for _, span := range periods {
+		active := p.anyDay(e.data, span)
+		// The smallest comes first, so that a mark made between two counts makes no difference negative.
+		pairs = append(pairs, circuit.Pair{A: active, B: last}, circuit.Pair{A: active, B: seen}, circuit.Pair{A: active, B: active})
+		last, seen = active, p.gates.Or(seen, active)
+	}
+	counts, err := p.count(ctx, pairs)
 	if err != nil {
 		return nil, err
 	}

@@ -1,6 +1,7 @@
 package signin
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -9,7 +10,6 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/tallybit/tallybit/internal/conn"
 	"github.com/tallybit/tallybit/signin/internal/circuit"
 )
 
@@ -36,15 +36,16 @@ func (c *core) noteFetch(bytes int, took time.Duration) {
 	}
 }
 
-// fetchCost returns the cost of running program on one shard in Go.
-func (c *core) fetchCost(program *circuit.Program) float64 {
+// fetchCost returns the cost of running the query on one shard in Go.
+func (q query) fetchCost() float64 {
+	c := q.core
 	rate := float64(c.fastestFetch.Load())
 	if rate == 0 || rate > loopbackRate {
 		rate = loopbackRate
 	}
 	const commandsPerInput, extraTrip = 8, 32
 	perInput := float64(c.bitmapBytes())*serverRate/rate + commandsPerInput*commandCost
-	return float64(len(program.Inputs))*perInput + extraTrip*commandCost
+	return float64(len(q.inputs))*perInput + extraTrip*commandCost
 }
 
 // serverScript is one run of countScript, for any shard. A long query takes several,
@@ -55,15 +56,15 @@ type serverScript struct {
 	cost     float64
 }
 
-// serverScripts returns the scripts that count program's pairs and their cost for one shard,
+// serverScripts returns the scripts that count the query's pairs and their cost for one shard,
 // or none if the server should not count them.
-func (p *plan) serverScripts(program *circuit.Program) (scripts []serverScript, cost float64) {
+func (q query) serverScripts() (scripts []serverScript, cost float64) {
 	const (
 		bitopSources      = 16 // BITOP goes byte by byte past this many.
 		mostStepsPerInput = 50 // Beyond this, no likely link is slow enough.
 	)
-	inputs := len(program.Inputs)
-	if p.core.embedded || inputs == 0 || len(p.suffixes(program)) < inputs || len(program.Gates)+len(program.Pairs) > mostStepsPerInput*inputs {
+	program, inputs := q.program, len(q.inputs)
+	if q.core.embedded || inputs == 0 || !q.onlyStored() || len(program.Gates)+len(program.Pairs) > mostStepsPerInput*inputs {
 		return nil, 0
 	}
 	var (
@@ -76,7 +77,7 @@ func (p *plan) serverScripts(program *circuit.Program) (scripts []serverScript, 
 		if instruction.Gate == circuit.Count {
 			reads = 2
 		}
-		more := float64(reads * (p.core.bitmapBytes() + commandCost))
+		more := float64(reads * (q.core.bitmapBytes() + commandCost))
 		if len(parts) == 0 || scripts[len(parts)-1].cost+more > scriptCost {
 			parts, scripts = append(parts, nil), append(scripts, serverScript{})
 		}
@@ -90,8 +91,8 @@ func (p *plan) serverScripts(program *circuit.Program) (scripts []serverScript, 
 	}
 	token, held := rand.Text(), 0
 	for i, part := range parts {
-		held += p.encode(&scripts[i], program, part, token, func(node circuit.Node) bool { return lastPart[node] > i })
-		if held*p.core.bitmapBytes() > mostScratchBytes {
+		held += q.encode(&scripts[i], part, token, func(node circuit.Node) bool { return lastPart[node] > i })
+		if held*q.core.bitmapBytes() > mostScratchBytes {
 			return nil, 0
 		}
 	}
@@ -100,13 +101,13 @@ func (p *plan) serverScripts(program *circuit.Program) (scripts []serverScript, 
 
 // encode gives script the keys and arguments that lua/count.lua describes. It returns
 // how many more scratch keys there are after the script than before.
-func (p *plan) encode(script *serverScript, program *circuit.Program, part []circuit.Instruction, token string, isNeededLater func(circuit.Node) bool) (more int) {
+func (q query) encode(script *serverScript, part []circuit.Instruction, token string, isNeededLater func(circuit.Node) bool) (more int) {
 	var stored, carried, made []circuit.Node
 	number := map[circuit.Node]int{circuit.Nobody: 0} // Each node that the script uses.
 	for _, instruction := range part {
 		for _, node := range instruction.In {
 			_, known := number[node]
-			if !known && int(node) <= len(program.Inputs) {
+			if !known && int(node) <= len(q.inputs) {
 				stored = append(stored, node)
 			} else if !known {
 				carried = append(carried, node)
@@ -119,7 +120,7 @@ func (p *plan) encode(script *serverScript, program *circuit.Program, part []cir
 	}
 
 	for _, node := range stored {
-		script.suffixes = append(script.suffixes, p.inputs[program.Inputs[node-1]].suffix)
+		script.suffixes = append(script.suffixes, q.inputs[node-1].suffix)
 	}
 	kept := []byte{}
 	for i, node := range slices.Concat(stored, carried, made) {
@@ -134,7 +135,7 @@ func (p *plan) encode(script *serverScript, program *circuit.Program, part []cir
 		}
 	}
 	script.suffixes = append(script.suffixes, scratchSuffix(token, int(circuit.Nobody))) // The spare one.
-	longest := int(float64(p.core.bitmapBytes()) * max(1, 2*scriptCost/script.cost))
+	longest := int(float64(q.core.bitmapBytes()) * max(1, 2*scriptCost/script.cost))
 	script.args = []any{len(stored), len(carried), string(kept), longest}
 	for _, instruction := range part {
 		script.args = append(script.args, string(instruction.Gate), len(instruction.In))
@@ -146,30 +147,26 @@ func (p *plan) encode(script *serverScript, program *circuit.Program, part []cir
 }
 
 // countOnServer adds to counts, and returns the shards that the server declined to count.
-func (p *plan) countOnServer(ctx context.Context, scripts []serverScript, shards []int, counts []int64) (declined []int, err error) {
+func (q query) countOnServer(ctx context.Context, scripts []serverScript, shards []int, counts []int64) (declined []int, err error) {
+	const costPerWeight = 16 * commandCost
 	byShard := map[int][]int64{}
+	pipe := q.plan.newPipe(ctx, scriptCost/costPerWeight) // A round trip takes the server about as long as one full script.
 	for _, script := range scripts {
-		for inTrip := range slices.Chunk(shards, max(1, int(scriptCost/script.cost))) {
-			var (
-				b     conn.Batch
-				steps []func() error
-			)
-			for _, shard := range inTrip {
-				cmd := b.Run(countScript, p.core.keys(shard, script.suffixes), script.args...)
-				b.AddWork(int(script.cost / commandCost / 16))
-				steps = append(steps, p.core.shards.CheckWith(&b, shard), func() error {
-					more, err := cmd.Int64Slice()
-					if errors.Is(err, redis.Nil) {
-						declined = append(declined, shard)
-						return nil
-					}
-					byShard[shard] = append(byShard[shard], more...)
-					return err
-				})
-			}
-			if err := p.send(ctx, &b, steps); err != nil {
-				return nil, err
-			}
+		for _, shard := range shards {
+			cmd := pipe.Batch().Run(countScript, q.core.keys(shard, script.suffixes), script.args...)
+			pipe.Batch().AddWork(int(script.cost / costPerWeight))
+			checkMarker := q.core.shards.CheckWith(pipe.Batch(), shard)
+			pipe.Then(func() error {
+				more, err := cmd.Int64Slice()
+				if errors.Is(err, redis.Nil) {
+					declined, err = append(declined, shard), nil
+				}
+				byShard[shard] = append(byShard[shard], more...)
+				return cmp.Or(checkMarker(), err)
+			})
+		}
+		if err := pipe.Flush(); err != nil {
+			return nil, err
 		}
 		shards = slices.DeleteFunc(slices.Clone(shards), func(shard int) bool { return slices.Contains(declined, shard) })
 	}

@@ -84,7 +84,7 @@ func join(name circuit.Gate, combine func(*circuit.Circuit, ...circuit.Node) cir
 // set returns a Set on d. The name, k and span must tell it from d's other sets.
 func (d *dataset) set(name string, k int, span period.Span, build func(*plan) circuit.Node) Set {
 	return Set{build: func(p *plan) circuit.Node {
-		p.fail(cmp.Or(p.checkOwner(d), d.err, store.CheckSpan(span)))
+		p.fail(cmp.Or(d.checkOwner(p.core), d.err, store.CheckSpan(span)))
 		if p.err != nil {
 			return circuit.Nobody
 		}

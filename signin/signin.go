@@ -180,13 +180,13 @@ func inParallel[T any](ctx context.Context, items []T, do func(ctx context.Conte
 	return ctx.Err()
 }
 
-// shardRange returns the numbers from first up to end.
-func shardRange(first, end int) []int {
-	var shards []int
-	for shard := first; shard < end; shard++ {
-		shards = append(shards, shard)
+// numbers returns the numbers from first up to end.
+func numbers(first, end int) []int {
+	all := make([]int, max(0, end-first))
+	for i := range all {
+		all[i] = first + i
 	}
-	return shards
+	return all
 }
 
-func (c *core) allShards() []int { return shardRange(0, c.shards.Count) }
+func (c *core) allShards() []int { return numbers(0, c.shards.Count) }

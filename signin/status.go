@@ -2,7 +2,6 @@ package signin
 
 import (
 	"context"
-	"slices"
 
 	"github.com/tallybit/tallybit/internal/idmap"
 	"github.com/tallybit/tallybit/period"
@@ -55,7 +54,7 @@ func (g Program[ID]) statusEach(ctx context.Context, name string, ids []ID, day 
 // statuses answers from the summaries. It reads the calendars of those users whose
 // summary is stale, or is about a later day.
 func (p *program) statuses(ctx context.Context, day period.Day, places ...idmap.Place) ([]Status, error) {
-	all, err := p.core.readEntries(ctx, nil, append(p.freezePages(), p.calendars.summaryPage()), places...)
+	all, err := p.core.readEntries(ctx, append(p.freezeColumns(), p.calendars.summaryColumn()), places...)
 	if err != nil {
 		return nil, err
 	}
@@ -119,37 +118,32 @@ type history struct {
 
 // readHistories returns each user's calendar up to a day, and the freezes that the user can spend.
 func (p *program) readHistories(ctx context.Context, until period.Day, places ...idmap.Place) ([]history, error) {
+	months, err := p.calendars.readMonths(ctx)
+	if err != nil {
+		return nil, err
+	}
+	months = monthsUntil(months, until)
+	all, err := p.core.readEntries(ctx, append(p.freezeColumns(), p.calendars.calendarColumns(months)...), places...)
+	if err != nil {
+		return nil, err
+	}
 	histories := make([]history, len(places))
-	err := p.core.read(ctx, func(v *view) error {
-		months := monthsUntil(v.months(p.calendars), until)
-		all, err := p.core.readEntries(ctx, v, append(p.freezePages(), p.calendars.calendarPages(months)...), places...)
-		if err != nil {
-			return err
-		}
-		for i, stored := range all {
-			histories[i].freezes = p.nextFreezes(&stored)
-			histories[i].calendar = nextCalendar(&stored, months).Until(until)
-		}
-		return nil
-	})
-	return histories, err
+	for i, stored := range all {
+		histories[i].freezes = p.nextFreezes(&stored)
+		histories[i].calendar = nextCalendar(&stored, months).Until(until)
+	}
+	return histories, nil
 }
 
-// monthsUntil returns those of the sorted months that begin on or before day.
-func monthsUntil(months []month, day period.Day) []month {
-	n, _ := slices.BinarySearch(months, monthOf(day)+1)
-	return months[:n]
-}
-
-// freezePages returns the page of the freeze counter, or none if the rules have none.
-func (p *program) freezePages() []page {
+// freezeColumns returns the column of the freeze counter, or none if the rules have none.
+func (p *program) freezeColumns() []column {
 	if p.freezeCounter == nil {
 		return nil
 	}
-	return []page{p.freezeCounter.counterPage()}
+	return []column{p.freezeCounter.counterColumn()}
 }
 
-// nextFreezes takes a user's entries in freezePages, and returns how many days they can cover.
+// nextFreezes takes a user's entries in freezeColumns, and returns how many days they can cover.
 func (p *program) nextFreezes(stored *entries) int {
 	if p.freezeCounter == nil {
 		return 0

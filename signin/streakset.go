@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/binary"
 	"slices"
-	"sync"
 
 	"github.com/redis/go-redis/v9"
 
@@ -23,12 +22,12 @@ func (g Program[ID]) StreakAtLeast(k int, day period.Day) Set {
 	return program.calendars.set("streak", k, day.Span(), func(p *plan) circuit.Node {
 		p.fail(checkDayCount(k))
 		horizon := program.horizon(day)
-		months := monthsUntil(p.view.months(program.calendars), horizon)
-		return p.computed(&streakSet{program: program, atLeast: k, day: day, horizon: horizon, months: months})
+		s := streakSet{program: program, atLeast: k, day: day, horizon: horizon, months: monthsUntil(p.months(program.calendars), horizon)}
+		return p.addInput(input{compute: s.compute, has: s.has})
 	})
 }
 
-// streakSet is the source of a StreakAtLeast.
+// streakSet computes a StreakAtLeast.
 type streakSet struct {
 	program      *program
 	atLeast      int
@@ -36,110 +35,103 @@ type streakSet struct {
 	months       []month
 }
 
-func (s *streakSet) has(ctx context.Context, place idmap.Place) (bool, error) {
+func (s streakSet) has(ctx context.Context, place idmap.Place) (bool, error) {
 	statuses, err := s.program.statuses(ctx, s.day, place)
 	return err == nil && statuses[0].Streak >= s.atLeast, err
 }
 
-func (s *streakSet) bitmap(ctx context.Context, shard, firstOffset int, out []byte) error {
-	scan, _ := streakScans.Get().(*streakScan)
+// userWalk is the streak of one user, as far as the months read so far show it.
+type userWalk struct {
+	user int32 // This counts from the first user who is read of the page.
+	walk streak.Walk
+}
+
+func (s streakSet) compute(ctx context.Context, shard, firstOffset int, out []byte) error {
+	walks := make([]userWalk, min(pageUsers, 8*len(out)))
 	for from, end := firstOffset, firstOffset+8*len(out); from < end; {
 		users := min(end-from, pageUsers-from%pageUsers)
-		err := scan.run(ctx, s, idmap.Place{Shard: shard, Offset: from}, users, func(user int) {
-			bit := from - firstOffset + user
-			out[bit/8] |= 0x80 >> (bit % 8)
+		err := s.walkPage(ctx, idmap.Place{Shard: shard, Offset: from}, walks[:users], func(user int) {
+			circuit.SetBit(out, from-firstOffset+user)
 		})
 		if err != nil {
-			return err // The scan is not reused, because an abandoned command may still write to it.
+			return err
 		}
 		from += users
 	}
-	streakScans.Put(scan)
 	return nil
 }
 
-// streakScan is the memory for the streaks of one page's users, about 1.3 MB.
-type streakScan struct {
-	checked, madeUp, frozen, freezes pageWords
-	walks                            [pageUsers]streak.Walk
-	unfinished                       [pageUsers]int32
-}
-
-var streakScans = sync.Pool{New: func() any { return new(streakScan) }}
-
-// run calls found for those of the users from first on who are in the set. They share a page.
-func (scan *streakScan) run(ctx context.Context, s *streakSet, first idmap.Place, users int, found func(user int)) error {
-	core, calendars, freezes := s.program.core, s.program.calendars, s.program.freezeCounter
-	scan.freezes.length, scan.madeUp.length = 0, 0
-	unfinished := scan.unfinished[:users]
+// walkPage calls found for the members among len(walks) users from first on, who share a page.
+func (s streakSet) walkPage(ctx context.Context, first idmap.Place, walks []userWalk, found func(user int)) error {
+	p, users := s.program, len(walks)
 	for i, m := range slices.Backward(s.months) {
-		latest := i == len(s.months)-1
-		reads := map[*pageWords]page{&scan.checked: calendars.checkedPage(m), &scan.frozen: calendars.frozenPage(m)}
-		if freezes != nil {
-			reads[&scan.madeUp] = calendars.madeUpPage(m) // Only freezes treat such days differently.
-			if latest {
-				reads[&scan.freezes] = freezes.counterPage()
-			}
+		columns, isLatest := p.calendars.calendarColumns([]month{m}), i == len(s.months)-1
+		if isLatest {
+			columns = append(columns, p.freezeColumns()...)
 		}
-		if err := core.readPageWords(ctx, first, users, reads); err != nil {
+		pages, err := p.core.readWords(ctx, first, users, columns)
+		if err != nil {
 			return err
 		}
-		if latest {
-			for user := range users {
-				unfinished[user] = int32(user)
-				scan.walks[user] = streak.Start(s.day, int(min(scan.freezes.word(user), MaxFrozenDays)))
+		checked, madeUp, frozen, freezes := pages[0], pages[1], pages[2], words(nil)
+		if len(pages) > 3 {
+			freezes = pages[3]
+		}
+		if isLatest {
+			for user := range walks {
+				walks[user] = userWalk{user: int32(user), walk: streak.Start(s.day, int(min(freezes.of(user), MaxFrozenDays)))}
 			}
 		}
 
-		firstDay, left := m.first(), unfinished[:0]
-		for _, index := range unfinished {
-			user, walk := int(index), &scan.walks[index]
-			days := streak.Month{First: firstDay, Checked: scan.checked.word(user), MadeUp: scan.madeUp.word(user), Frozen: scan.frozen.word(user)}
+		firstDay, unfinished := m.first(), walks[:0]
+		for i := range walks {
+			user, walk := int(walks[i].user), &walks[i].walk
+			days := streak.Month{First: firstDay, Checked: checked.of(user), MadeUp: madeUp.of(user), Frozen: frozen.of(user)}
 			more := walk.Add(days.Until(s.horizon))
 			if int(walk.Length) >= s.atLeast {
 				found(user)
 			} else if more {
-				left = append(left, index)
+				unfinished = append(unfinished, walks[i])
 			}
 		}
-		unfinished = left
-		if len(unfinished) == 0 {
+		walks = unfinished
+		if len(walks) == 0 {
 			break
 		}
 	}
 	return nil
 }
 
-// pageWords is a stretch of a page of words. Past its length it reads as zeros.
-type pageWords struct {
-	bytes  [(pageUsers + 1) * wordBytes]byte // go-redis reads quickest with room for the line's end.
-	length int
-}
+// words is a part of a page. Past its end it reads as zeros.
+type words []byte
 
-func (w *pageWords) word(user int) uint32 {
-	if user*wordBytes >= w.length {
+func (w words) of(user int) uint32 {
+	if user*wordBytes >= len(w) {
 		return 0
 	}
-	return binary.BigEndian.Uint32(w.bytes[user*wordBytes:])
+	return binary.BigEndian.Uint32(w[user*wordBytes:])
 }
 
-// readPageWords reads the words of so many users, from first on, of each page.
-func (c *core) readPageWords(ctx context.Context, first idmap.Place, users int, reads map[*pageWords]page) error {
+// readWords reads the words of so many users, from first on, in each column.
+func (c *core) readWords(ctx context.Context, first idmap.Place, users int, columns []column) ([]words, error) {
 	var b conn.Batch
 	_, index := c.locateEntry(first.Offset)
-	cmds := map[*pageWords]*redis.ZeroCopyStringCmd{}
-	for words, p := range reads {
-		key := c.pageKey(first, p)
-		cmds[words] = redis.NewZeroCopyStringCmd(ctx, words.bytes[:], "getrange", key, index*wordBytes, (index+users)*wordBytes-1)
-		b.Add(conn.Read, key, cmds[words])
+	cmds := make([]*redis.StringCmd, len(columns))
+	for i, col := range columns {
+		key := c.entryKey(first, col)
+		cmds[i] = redis.NewStringCmd(ctx, "getrange", key, index*wordBytes, (index+users)*wordBytes-1)
+		b.Add(conn.Read, key, cmds[i])
 		b.ExpectBytes(users * wordBytes)
 	}
 	if err := c.client.Do(ctx, &b); err != nil {
-		return err
+		return nil, err
 	}
-	for words, cmd := range cmds {
-		words.length = cmd.Val()
-		clear(words.bytes[words.length:][:wordBytes]) // A page that format 1 loaded can end inside a word.
+	pages := make([]words, len(columns))
+	for i, cmd := range cmds {
+		pages[i], _ = cmd.Bytes()
+		for len(pages[i])%wordBytes != 0 { // A page that format 1 loaded can end inside a word.
+			pages[i] = append(pages[i], 0)
+		}
 	}
-	return nil
+	return pages, nil
 }

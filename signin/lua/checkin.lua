@@ -74,7 +74,7 @@ else
 
   mark(dayKey, monthKey, offset, bitmapLimit, dayTTL)
   if missed > 0 then
-    for i = 1, ownKeys() - lastKey do
+    for i = 1, ownKeys - lastKey do
       local frozenPage, days = KEYS[lastKey + i], tonumber(ARGV[FIXED_ARGS + i])
       local frozen, frozenFits = readWord(frozenPage, first, last)
       for n = 0, 30 do

@@ -1,14 +1,30 @@
 -- Replaces a dataset's listing, if it is still the one that the caller saw and there is room for a new name.
--- KEYS     the hash of names
--- ARGV     the layout's id, the dataset's field, the listing seen, the new listing, the most names
--- Returns  the id in the hash, and the listing as it then is
-local names = KEYS[1]
-local id, field, seen, wanted, mostNames = unpack(ARGV)
-local stored = redis.call('HMGET', names, 'id', field)
-local storedID, listing = stored[1] or '', stored[2] or ''
-local hasRoom = listing ~= '' or redis.call('HLEN', names) - 1 < tonumber(mostNames)
-if storedID == id and listing == seen and hasRoom then
-  redis.call('HSET', names, field, wanted)
-  listing = wanted
+-- KEYS     the first hash of names, then each overflow hash; see names.go
+-- ARGV     the layout's id, the dataset's field, the number of its overflow hash (from 0),
+--          the listing seen, the new listing, the most names
+-- Returns  the listing as it then is, or nil if a hash was lost
+local FIRST_HOLDS = 1000
+local call = redis.call
+local id, field, overflowNumber, seen, wanted, mostNames = unpack(ARGV)
+local firstHash, overflowHashes = KEYS[1], {unpack(KEYS, 2)}
+local ownOverflow = overflowHashes[overflowNumber + 1]
+
+local overflows = call('HEXISTS', firstHash, 'overflow') == 1
+if call('HGET', firstHash, 'id') ~= id or overflows and call('HGET', ownOverflow, 'id') ~= id then return false end
+
+local hash = (overflows and call('HEXISTS', firstHash, field) == 0) and ownOverflow or firstHash
+local listing = call('HGET', hash, field) or ''
+if listing ~= seen then return listing end
+
+if listing == '' and overflows then
+  local names = call('HLEN', firstHash) - 2 -- The fields id and overflow are no names.
+  for _, other in ipairs(overflowHashes) do names = names + call('HLEN', other) - 1 end
+  if names >= tonumber(mostNames) then return '' end
+elseif listing == '' and call('HLEN', firstHash) > FIRST_HOLDS then
+  call('HSET', firstHash, 'overflow', 'made')
+  call('DEL', unpack(overflowHashes)) -- Some may be left from a layout that was lost.
+  for _, other in ipairs(overflowHashes) do call('HSET', other, 'id', id) end
+  hash = ownOverflow
 end
-return {storedID, listing}
+call('HSET', hash, field, wanted)
+return wanted

@@ -1,11 +1,11 @@
--- Functions on pages, which page.go describes. Numbers are packed by arithmetic,
+-- Functions on pages, which column.go describes. Numbers are packed by arithmetic,
 -- because miniredis has neither bit nor struct.
-local PAGE_USERS = 32764 -- pageUsers in page.go
-local WORD, SUMMARY = 4, 8 -- The bytes of an entry.
+local PAGE_USERS = 32764 -- pageUsers in column.go
+local FLAG, WORD, SUMMARY = 1, 4, 8 -- The bytes of an entry.
 
 -- An entry is named by its first and its last byte. Those are text, so that each is formatted only once.
 local function entryAt(offset, width)
-  local first = width * (isMapped() and tonumber(offset) or tonumber(offset) % PAGE_USERS)
+  local first = width * (mapped and tonumber(offset) or tonumber(offset) % PAGE_USERS)
   return string.format('%.0f', first), string.format('%.0f', first + width - 1)
 end
 

@@ -5,7 +5,7 @@ local offset, status = findOffset()
 if not offset then return status end
 if not contains(day, offset) then return 0 end
 local onAnotherDay = false
-for i = 3, ownKeys() do
+for i = 3, ownKeys do
   onAnotherDay = onAnotherDay or KEYS[i] ~= day and contains(KEYS[i], offset)
 end
 if not onAnotherDay then remove(month, offset) end

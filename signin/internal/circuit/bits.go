@@ -16,6 +16,15 @@ func SetEach(bitmap []byte, offsets []uint32) []byte {
 	return bitmap
 }
 
+// SetThoseWithin sets the bits of those offsets that lie in a bitmap whose first bit has the offset first.
+func SetThoseWithin(bitmap []byte, first int, offsets []uint32) {
+	for _, offset := range offsets {
+		if bit := int(offset) - first; bit >= 0 && bit < 8*len(bitmap) {
+			SetBit(bitmap, bit)
+		}
+	}
+}
+
 // AppendOffsets appends the offsets of the set bits of a bitmap whose length is
 // a multiple of 8, and whose first bit has the offset first.
 func AppendOffsets[N int | uint32](offsets []N, first N, bitmap []byte) []N {

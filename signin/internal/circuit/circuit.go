@@ -84,6 +84,15 @@ func (c *Circuit) And(nodes ...Node) Node {
 	return c.combine(And, nodes)
 }
 
+// AndEach returns, for each of the nodes, those of its users who are in other too.
+func (c *Circuit) AndEach(nodes []Node, other Node) []Node {
+	both := make([]Node, len(nodes))
+	for i, node := range nodes {
+		both[i] = c.And(node, other)
+	}
+	return both
+}
+
 // Or returns the users who are in any of the nodes.
 func (c *Circuit) Or(nodes ...Node) Node { return c.combine(Or, nodes) }
 

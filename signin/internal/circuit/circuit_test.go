@@ -38,12 +38,13 @@ func (s sample) check(t *testing.T, n circuit.Node, want func(user int) bool) {
 	t.Helper()
 	var e circuit.Evaluator
 	program := s.Compile(circuit.Singles(n)...)
-	e.Reset(program, 1)
+	inputs, got := make([][]uint64, len(program.Inputs)), uint64(0)
 	for i, input := range program.Inputs {
-		e.SetInput(i, []uint64{s.words[input]})
+		inputs[i] = []uint64{s.words[input]}
 	}
-	e.Run(1)
-	got := append(slices.Clone(e.Result()), 0)[0]
+	for range e.Run(program, inputs, 1) {
+		got = append(slices.Clone(e.Result()), 0)[0]
+	}
 	for user := range 64 {
 		if (got>>user&1 == 1) != want(user) {
 			t.Fatalf("user %d should be in the result: %v", user, want(user))

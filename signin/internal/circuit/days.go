@@ -102,7 +102,7 @@ func Windows(nodes []Node, k int, combine func(...Node) Node) []Node {
 // rest of its own block and the start of the next. Each half is worked out
 // once for all entries, and the gates do not grow in number with the window.
 func (c *Circuit) Funnel(entries []Node, later [][]Node, window int) []Node {
-	reached := make([]Node, 1+len(later))
+	byEntry := make([][]Node, len(later)) // For each later step, this has who reached it from each day of entry.
 	for start := 0; start < len(entries); start += window + 1 {
 		end := start + window + 1
 
@@ -112,16 +112,19 @@ func (c *Circuit) Funnel(entries []Node, later [][]Node, window int) []Node {
 			if day > start {
 				c.advance(next, later, day+window)
 			}
-			reached[0] = c.Or(reached[0], entries[day])
 			for last := range later {
 				// The steps are done in this block, or in the next, or some in each.
 				ways := []Node{rest[day-start][0][last], next[0][last]}
 				for split := range last {
 					ways = append(ways, c.And(rest[day-start][0][split], next[split+1][last]))
 				}
-				reached[last+1] = c.Or(reached[last+1], c.And(entries[day], c.Or(ways...)))
+				byEntry[last] = append(byEntry[last], c.And(entries[day], c.Or(ways...)))
 			}
 		}
+	}
+	reached := []Node{c.Or(entries...)}
+	for _, nodes := range byEntry {
+		reached = append(reached, c.Or(nodes...))
 	}
 	return reached
 }

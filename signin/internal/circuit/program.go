@@ -1,6 +1,7 @@
 package circuit
 
 import (
+	"iter"
 	"maps"
 	"slices"
 	"unsafe"
@@ -62,54 +63,77 @@ func (c *Circuit) Compile(pairs ...Pair) *Program {
 	return p
 }
 
-// BlockWords returns how many words an Evaluator should take at once: few
-// enough that all results stay in the processor's cache or, for a large program,
-// within a few megabytes, and enough to be worth a loop.
-func (p *Program) BlockWords() int {
+// Has reports whether a user is in the one node that p was compiled for, given which inputs the user is in.
+func (p *Program) Has(isIn []bool) bool {
+	justOne, inputs := []uint64{1}, make([][]uint64, len(isIn))
+	for i := range inputs {
+		if isIn[i] {
+			inputs[i] = justOne
+		}
+	}
+	var e Evaluator
+	for range e.Run(p, inputs, len(justOne)) {
+		return slices.Equal(e.Result(), justOne)
+	}
+	return false
+}
+
+// blockWords returns how many words an Evaluator takes at once: few enough that all
+// results stay in the processor's cache or, for a large program, within a few
+// megabytes, and enough to be worth a loop.
+func (p *Program) blockWords() int {
 	const inCache, atMost = 32 << 10, 1 << 20 // words
 	nodes := 1 + len(p.Inputs) + len(p.Gates)
 	return max(8, min(512, max(128, inCache/nodes), atMost/nodes)&^7)
 }
 
-// Evaluator runs a Program on one block of its inputs' words after another.
-// Throughout, a nil block stands for zeros, and costs nothing.
+// Evaluator runs Programs, and keeps its memory from one run to the next. The zero value is ready
+// for use. Throughout, a nil bitmap or block stands for zeros, and costs nothing.
 type Evaluator struct {
 	program *Program
-	block   int
-	storage []uint64   // a block for each node
-	values  [][]uint64 // by node
+	storage []uint64   // This has a block for each gate.
+	values  [][]uint64 // This has the present block of each node.
 }
 
-// Reset prepares e, which may be the zero value, for blocks of up to the given number of words.
-func (e *Evaluator) Reset(p *Program, block int) {
-	nodes := 1 + len(p.Inputs) + len(p.Gates)
-	e.program, e.block = p, block
-	e.storage = slices.Grow(e.storage[:0], nodes*block)[:nodes*block]
-	e.values = make([][]uint64, nodes)
+// Run evaluates p a block at a time, on inputs that are nil or have so many words. After each block
+// in which some input has users, it yields the block's first word, and AddCounts and Result can be called.
+func (e *Evaluator) Run(p *Program, inputs [][]uint64, words int) iter.Seq[int] {
+	return func(yield func(int) bool) {
+		block := min(p.blockWords(), words)
+		e.program, e.values = p, make([][]uint64, 1+len(p.Inputs)+len(p.Gates))
+		e.storage = slices.Grow(e.storage[:0], len(p.Gates)*block)[:len(p.Gates)*block]
+		for first := 0; first < words; first += block {
+			end, anyone := min(first+block, words), false
+			for i, bitmap := range inputs {
+				e.values[1+i] = nil
+				if bitmap != nil && hasUsers(bitmap[first:end]) {
+					e.values[1+i], anyone = bitmap[first:end], true
+				}
+			}
+			if !anyone {
+				continue
+			}
+			e.runGates(end - first)
+			if !yield(first) {
+				return
+			}
+		}
+	}
 }
 
-// SetInput gives input i, counted from 0, its block.
-func (e *Evaluator) SetInput(i int, words []uint64) { e.values[1+i] = words }
-
-// BlankInput gives input i a block of zeros, and returns it for the caller to set bits in.
-func (e *Evaluator) BlankInput(i, words int) []uint64 {
-	block := e.storage[(1+i)*e.block:][:words]
-	clear(block)
-	e.SetInput(i, block)
-	return block
+func hasUsers(block []uint64) bool {
+	return slices.ContainsFunc(block, func(word uint64) bool { return word != 0 })
 }
 
-// Run evaluates the gates. Each input must be nil or have the given number of words.
-func (e *Evaluator) Run(words int) {
-	node := len(e.program.Inputs)
-	for _, step := range e.program.Gates {
-		node++
-		out := e.storage[node*e.block:][:words]
+func (e *Evaluator) runGates(words int) {
+	firstGate := 1 + len(e.program.Inputs)
+	for i, step := range e.program.Gates {
+		out := e.storage[i*words:][:words]
 		value := e.values[step.In[0]]
 		for _, in := range step.In[1:] {
 			value = step.Gate.apply(out, value, e.values[in])
 		}
-		e.values[node] = value
+		e.values[firstGate+i] = value
 	}
 }
 
