@@ -2,8 +2,6 @@ package uv
 
 import (
 	"fmt"
-	"maps"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -11,7 +9,6 @@ import (
 
 	"github.com/tallybit/tallybit/internal/conn"
 	"github.com/tallybit/tallybit/period"
-	"github.com/tallybit/tallybit/uv/internal/hll"
 )
 
 const (
@@ -19,10 +16,6 @@ const (
 	fewTables = 64
 	// questionsAtOnce bounds the sketches that a report holds in memory, at 16 KB each.
 	questionsAtOnce = 512
-	// maxJoined is the most sketches in one PFCOUNT or PFMERGE, which then takes up to 2 ms.
-	maxJoined = 64
-	// minMerged is the number of sketches from which PFMERGE is worth its scratch key.
-	minMerged = 16
 )
 
 // target is a label in one shard.
@@ -43,67 +36,33 @@ type question struct {
 	wantSketch bool
 }
 
-// sum is the answer to a question.
-type sum struct {
-	views    int64
-	capped   bool
-	visitors int64       // as counted by Redis, or by settle
-	sketch   *hll.Sketch // the union so far, if sketches are joined in this process
-}
-
-func (s *sum) join(stored string) error {
-	if s.sketch == nil {
-		s.sketch = new(hll.Sketch)
-	}
-	return s.sketch.Merge(stored)
-}
-
-// settle replaces the sketch with its count.
-func (s *sum) settle() {
-	if s.sketch != nil {
-		s.visitors, s.sketch = s.sketch.Estimate(), nil
-	}
-}
-
-func (s *sum) stats() Stats {
-	s.settle()
-	return Stats{Visitors: s.visitors, Views: s.views, StdErr: hll.StandardError(s.visitors), Capped: s.capped}
-}
-
-func statsOf(sums []sum) []Stats {
-	stats := make([]Stats, len(sums))
-	for i := range sums {
-		stats[i] = sums[i].stats()
-	}
-	return stats
-}
-
 // answer returns a sum for each question.
 func (r *reader) answer(questions []question) ([]sum, error) {
-	tables, hasMonth := 0, false
+	var tables int64
 	for _, q := range questions {
-		tables += min(len(q.targets), fewTables+1) * q.span.Len()
-		hasMonth = hasMonth || r.hasEndedMonth(q.span)
-		if tables > fewTables || hasMonth {
-			if err := r.readCalendar(); err != nil {
-				return nil, err
-			}
-			break
+		tables += int64(len(q.targets)) * int64(q.span.Len())
+	}
+	if tables > fewTables {
+		if err := r.readCalendar(); err != nil {
+			return nil, err
 		}
 	}
 	sums := make([]sum, len(questions))
 	for first := 0; first < len(questions); first += questionsAtOnce {
 		end := min(first+questionsAtOnce, len(questions))
-		var months []monthSum
+		var months []*rollup
 		for i := first; i < end; i++ {
 			months = append(months, r.ask(questions[i], &sums[i])...)
 		}
-		if err := r.addMonths(months); err != nil {
+		if err := r.useRollups(months, r.rebuildSum); err != nil {
+			return nil, err
+		}
+		if err := r.flushChecked(); err != nil {
 			return nil, err
 		}
 		for i := first; i < end; i++ {
 			if !questions[i].wantSketch {
-				sums[i].settle()
+				sums[i].countSketch()
 			}
 		}
 	}
@@ -111,25 +70,25 @@ func (r *reader) answer(questions []question) ([]sum, error) {
 }
 
 // ask queues the reads of a question's days, and returns the months that are left to rollups.
-func (r *reader) ask(q question, into *sum) (months []monthSum) {
+func (r *reader) ask(q question, into *sum) (months []*rollup) {
+	days, wholeMonths := r.splitByRollups(q.span)
 	sketches := sketchKeys{}
-	for _, month := range q.span.Periods(period.Monthly) {
-		part := month.Intersect(q.span)
-		for _, t := range q.targets {
-			days := r.calendar.daysOf(t, part)
-			if r.usesRollup(part, days) {
-				months = append(months, monthSum{rollup: rollup{target: t, month: month}, into: into})
-				continue
-			}
-			for _, day := range days {
-				table := r.counter.tableKey(t.shard, day.String())
-				if q.hourly {
-					table = r.addHourViews(into, t, day, q.hour)
-				} else {
-					r.addViews(into, t, table, nil)
+	for _, t := range q.targets {
+		for _, month := range wholeMonths {
+			months = append(months, &rollup{target: t, month: month, use: into.addEncoded})
+		}
+		for _, day := range days {
+			table := r.counter.dayTableKey(t.shard, day)
+			var dayReopened *redis.Cmd
+			if q.hourly {
+				// A page is let in for the whole day, so only the day's table says whether it came in late.
+				if t.isPage() {
+					dayReopened = r.batchFor(t.shard).Read("hget", table, reopenedField)
 				}
-				sketches[t.shard] = append(sketches[t.shard], sketchKey(table, t.label))
+				table = r.counter.tableKey(t.shard, hourBucket(day, q.hour))
 			}
+			r.addViews(into, t, table, dayReopened)
+			sketches[t.shard] = append(sketches[t.shard], sketchKey(table, t.label))
 		}
 	}
 	if q.wantSketch || len(months) > 0 {
@@ -140,12 +99,31 @@ func (r *reader) ask(q question, into *sum) (months []monthSum) {
 	return months
 }
 
+// rebuildSum queues the reads that make the rollup of a target's month.
+func (r *reader) rebuildSum(ru *rollup) error {
+	t, total, sketches := ru.target, &sum{}, sketchKeys{}
+	for day := range ru.month.Days() {
+		table := r.counter.dayTableKey(t.shard, day)
+		r.addViews(total, t, table, nil)
+		sketches[t.shard] = append(sketches[t.shard], sketchKey(table, t.label))
+	}
+	r.joinVisitors(total, sketches)
+	r.pipe.Then(func() error {
+		value := total.encode()
+		// Anybody can ask about pages that do not exist, and that must not fill the server.
+		if total.views > 0 || !t.isPage() {
+			r.storeRollup(ru, value)
+		}
+		return ru.use(value)
+	})
+	return r.pipe.Err()
+}
+
 // addViews adds a target's views in one table to a sum, and notes whether the cap may have
 // cut them short. dayReopened is nil unless the table is that of a page's hour.
 func (r *reader) addViews(into *sum, t target, table string, dayReopened *redis.Cmd) {
 	cmd := redis.NewSliceCmd(r.ctx, "hmget", table, t.label, otherLabel, reopenedField)
-	r.pipe.Batch().Add(conn.Read, table, cmd)
-	r.unchecked[t.shard] = true
+	r.batchFor(t.shard).Add(conn.Read, table, cmd)
 	r.pipe.Then(func() error {
 		text, counted := cmd.Val()[0].(string)
 		overflowed := cmd.Val()[1] != nil
@@ -162,91 +140,10 @@ func (r *reader) addViews(into *sum, t target, table string, dayReopened *redis.
 	})
 }
 
-// addHourViews is addViews for an hour, and returns its table. A page is let in for the whole
-// day, so an hour that turned it away may have counted it since, which only the day's table shows.
-func (r *reader) addHourViews(into *sum, t target, day period.Day, hour int) (table string) {
-	var dayReopened *redis.Cmd
-	if t.isPage() {
-		dayReopened = r.pipe.Batch().Read("hget", r.counter.tableKey(t.shard, day.String()), reopenedField)
-	}
-	table = r.counter.tableKey(t.shard, hourBucket(day, hour))
-	r.addViews(into, t, table, dayReopened)
-	return table
-}
-
 func parseViews(table, text string) (int64, error) {
 	views, err := strconv.ParseInt(text, 10, 64)
 	if err != nil {
 		return 0, fmt.Errorf("%s: %.40q is not a number of views", table, text)
 	}
 	return views, nil
-}
-
-// sketchKeys holds the keys of sketches by their shard.
-type sketchKeys map[int][]string
-
-// redisCanJoin reports whether PFCOUNT and PFMERGE may be used. Both write: PFCOUNT stores its count in the sketch.
-func (c *Counter) redisCanJoin() bool { return c.sketches == hyperLogLogs && c.reportsWrite }
-
-// countVisitors gives a sum the size of the sketches' union. Inside one slot that is a PFCOUNT.
-func (r *reader) countVisitors(into *sum, sketches sketchKeys) {
-	shards := slices.Collect(maps.Keys(sketches))
-	if len(shards) != 1 || len(sketches[shards[0]]) > maxJoined || !r.counter.redisCanJoin() {
-		r.joinVisitors(into, sketches)
-		return
-	}
-	args := []any{"pfcount"}
-	for _, key := range sketches[shards[0]] {
-		args = append(args, key)
-	}
-	cmd := r.pipe.Batch().Read(args...)
-	r.pipe.Batch().AddWork(len(args) / 2)
-	r.unchecked[shards[0]] = true
-	r.pipe.Then(func() (err error) {
-		into.visitors, err = cmd.Int64()
-		return err
-	})
-}
-
-// joinVisitors fetches sketches and joins them to a sum's own, which works across slots.
-// Many sketches of one slot are first merged there.
-func (r *reader) joinVisitors(into *sum, sketches sketchKeys) {
-	for shard, all := range sketches {
-		r.unchecked[shard] = true
-		for keys := range slices.Chunk(all, maxJoined) {
-			if len(keys) >= minMerged && r.counter.redisCanJoin() {
-				r.fetchUnion(into, shard, keys)
-				continue
-			}
-			for _, key := range keys {
-				cmd := r.pipe.Batch().Read("get", key)
-				r.pipe.Batch().ExpectBytes(hll.DenseLen / 3)
-				r.pipe.Then(func() error { return joinReply(into, key, cmd.Val()) })
-			}
-		}
-	}
-}
-
-func (r *reader) fetchUnion(into *sum, shard int, keys []string) {
-	cmd := r.pipe.Batch().Run(unionScript, append([]string{r.counter.scratchKey(shard)}, keys...), hll.DenseLen)
-	r.pipe.Batch().AddWork(2 * len(keys))
-	r.pipe.Then(func() error {
-		replies, err := cmd.Slice()
-		for i := 0; i < len(replies) && err == nil; i++ {
-			err = joinReply(into, keys[i], replies[i])
-		}
-		return err
-	})
-}
-
-// joinReply joins the value of a key, which is nil if there is no such key, to a sum.
-func joinReply(into *sum, key string, reply any) error {
-	stored, exists := reply.(string)
-	if !exists {
-		return nil
-	}
-	if err := into.join(stored); err != nil {
-		return fmt.Errorf("%s: %w", key, err)
-	}
-	return nil
 }

@@ -4,7 +4,8 @@ import (
 	"context"
 	"slices"
 
-	"github.com/tallybit/tallybit/internal/bulk"
+	"github.com/redis/go-redis/v9"
+
 	"github.com/tallybit/tallybit/internal/conn"
 	"github.com/tallybit/tallybit/internal/store"
 	"github.com/tallybit/tallybit/period"
@@ -19,45 +20,28 @@ var allTime = period.Span{First: store.MinDay, Last: store.MaxDay}
 //
 // The bit after the last day says that the bitmap is complete. A hit would make a lost
 // bitmap again without it, and the next report then rebuilds the bitmap from the tables.
-type calendar struct{ bitmaps []bitmap }
-
 const completeBit = store.MaxDay + 1
 
-type bitmap string
-
-func (b bitmap) has(day period.Day) bool {
-	return int(day/8) < len(b) && b[day/8]&(0x80>>(day%8)) != 0
-}
-
-// days returns the days of span that may have visits. For a nil calendar that is all of them.
-func (cal *calendar) days(span period.Span) []period.Day {
-	if cal == nil {
-		return slices.Collect(span.Days())
-	}
-	return daysIn(cal.bitmaps, span)
-}
-
-// daysOf is days for one target.
-func (cal *calendar) daysOf(t target, span period.Span) []period.Day {
-	if cal != nil && t.label == siteLabel {
-		return daysIn(cal.bitmaps[t.shard:t.shard+1], span)
-	}
-	return cal.days(span)
-}
-
-func daysIn(bitmaps []bitmap, span period.Span) (days []period.Day) {
-	for i := span.First / 8; i <= span.Last/8; i++ {
-		var union byte
-		for _, b := range bitmaps {
-			union |= b[i]
-		}
-		for day := 8 * i; union != 0; day, union = day+1, union<<1 {
-			if union&0x80 != 0 && span.Contains(day) {
+// daysIn returns the numbers of the bits that are set in a bitmap, in order.
+func daysIn(bitmap string) (days []period.Day) {
+	for i := range len(bitmap) {
+		for day, bits := period.Day(8*i), bitmap[i]; bits != 0; day, bits = day+1, bits<<1 {
+			if bits&0x80 != 0 {
 				days = append(days, day)
 			}
 		}
 	}
 	return days
+}
+
+// days returns the days of span that may have visits. Until the calendar is read, that is all of them.
+func (r *reader) days(span period.Span) []period.Day {
+	if !r.hasCalendar {
+		return slices.Collect(span.Days())
+	}
+	first, _ := slices.BinarySearch(r.calendar, span.First)
+	end, _ := slices.BinarySearch(r.calendar, span.Last+1)
+	return r.calendar[first:end]
 }
 
 // startCalendars declares the bitmaps of shards that have no visits yet to be complete.
@@ -69,36 +53,38 @@ func (c *Counter) startCalendars(ctx context.Context, firstShard, endShard int) 
 	return c.client.Do(ctx, &batch)
 }
 
-// readCalendar sets r.calendar, unless it is set, and flushes.
+// readCalendar reads the calendar, unless the report has it already.
 func (r *reader) readCalendar() error {
-	if r.calendar != nil {
+	if r.hasCalendar {
 		return nil
 	}
-	bitmaps := make([]bitmap, r.siteShards)
+	bitmaps := make([]*redis.Cmd, r.siteShards)
 	for shard := range bitmaps {
-		cmd := r.pipe.Batch().Read("get", r.counter.calendarKey(shard))
-		r.unchecked[shard] = true
-		r.pipe.Then(func() error {
-			stored, _ := cmd.Val().(string)
-			bitmaps[shard] = bitmap(stored)
-			return nil
-		})
+		bitmaps[shard] = r.batchFor(shard).Read("get", r.counter.calendarKey(shard))
 	}
-	err := r.flush()
-	for shard := 0; shard < len(bitmaps) && err == nil; shard++ {
-		if !bitmaps[shard].has(completeBit) {
-			bitmaps[shard], err = r.rebuildCalendar(shard)
+	if err := r.flushChecked(); err != nil {
+		return err
+	}
+	var all []period.Day
+	for shard, cmd := range bitmaps {
+		bitmap, _ := cmd.Val().(string)
+		days := daysIn(bitmap)
+		if !slices.Contains(days, completeBit) {
+			var err error
+			days, err = r.rebuildCalendar(shard)
+			if err != nil {
+				return err
+			}
 		}
+		all = append(all, days...)
 	}
-	if err == nil {
-		r.calendar = &calendar{bitmaps: bitmaps}
-	}
-	return err
+	slices.Sort(all)
+	r.calendar, r.hasCalendar = slices.Compact(all), true
+	return nil
 }
 
-// rebuildCalendar makes a shard's bitmap from the tables that exist, and stores it if it may.
-func (r *reader) rebuildCalendar(shard int) (bitmap, error) {
-	var days []period.Day
+// rebuildCalendar returns the days for which a shard has tables, and stores them if it may.
+func (r *reader) rebuildCalendar(shard int) (days []period.Day, err error) {
 	kept := period.Span{First: r.counter.keep.SafeOldest(), Last: store.MaxDay}
 	for _, month := range kept.Periods(period.Monthly) {
 		r.ifAnyTable(shard, month, func() {
@@ -107,27 +93,22 @@ func (r *reader) rebuildCalendar(shard int) (bitmap, error) {
 			}
 		})
 	}
-	if err := r.flush(); err != nil {
-		return "", err
-	}
-	bits := make([]byte, completeBit/8+1)
-	for _, day := range days {
-		bits[day/8] |= 0x80 >> (day % 8)
+	if err := r.flushChecked(); err != nil {
+		return nil, err
 	}
 	if r.counter.reportsWrite {
 		r.storeCalendar(shard, days)
 	}
-	return bitmap(bits), nil
+	return days, nil
 }
 
 // ifAnyTable queues a look at a shard's tables in span, and calls found if there is one.
 func (r *reader) ifAnyTable(shard int, span period.Span, found func()) {
 	args := []any{"exists"}
 	for day := range span.Days() {
-		args = append(args, r.counter.tableKey(shard, day.String()))
+		args = append(args, r.counter.dayTableKey(shard, day))
 	}
-	cmd := r.pipe.Batch().Read(args...)
-	r.unchecked[shard] = true
+	cmd := r.batchFor(shard).Read(args...)
 	r.pipe.Then(func() error {
 		n, err := cmd.Int()
 		if n > 0 {
@@ -140,29 +121,25 @@ func (r *reader) ifAnyTable(shard int, span period.Span, found func()) {
 // storeCalendar sets single bits, so it loses none that a hit sets meanwhile.
 // If it fails, the bitmap stays incomplete, and the next report rebuilds it.
 func (r *reader) storeCalendar(shard int, days []period.Day) {
-	key, pipe := r.counter.calendarKey(shard), bulk.NewPipe(r.ctx, r.counter.client, bulk.DefaultWeight)
+	key := r.counter.calendarKey(shard)
 	for _, day := range days {
-		pipe.Batch().Command(conn.Upkeep, "setbit", key, int(day), 1)
-		pipe.Then(nil)
+		r.writeCache("setbit", key, int(day), 1)
 	}
-	pipe.Batch().Command(conn.Upkeep, "persist", key) // In format 1 it had a TTL.
-	if pipe.Flush() == nil {
-		pipe.Batch().Command(conn.Upkeep, "setbit", key, int(completeBit), 1)
-		_ = pipe.Flush()
+	r.writeCache("persist", key) // In format 1 it had a TTL.
+	if r.cachePipe.Flush() == nil {
+		r.writeCache("setbit", key, int(completeBit), 1)
+		_ = r.cachePipe.Flush()
 	}
 }
 
 // storedDays returns the days of span that may have visits, whether or not they have expired.
 func (c *Counter) storedDays(ctx context.Context, span period.Span) ([]period.Day, error) {
-	for {
-		r := c.newReader(ctx)
+	return withReader(ctx, c, func(r *reader) ([]period.Day, error) {
 		if err := r.readCalendar(); err != nil {
 			return nil, err
 		}
-		if r.siteShards == c.siteShards() {
-			return r.calendar.days(span), nil
-		}
-	}
+		return r.days(span), nil
+	})
 }
 
 // Span returns the first and the last day that have visits and are still kept,

@@ -42,7 +42,7 @@ func (c *Counter) Count(ctx context.Context, span period.Span, pages ...string) 
 
 // CountEach returns the traffic of each of the pages over span, in their order.
 // For no pages it returns no results.
-func (c *Counter) CountEach(ctx context.Context, span period.Span, pages []string) (stats []Stats, err error) {
+func (c *Counter) CountEach(ctx context.Context, span period.Span, pages []string) (_ []Stats, err error) {
 	ctx, call := c.client.Begin(ctx, "uv.CountEach", c.name)
 	defer call.End(&err)
 	if err := checkPages(pages...); err != nil {
@@ -51,20 +51,13 @@ func (c *Counter) CountEach(ctx context.Context, span period.Span, pages []strin
 	if len(pages) == 0 {
 		return nil, store.CheckSpan(span)
 	}
-	err = c.read(ctx, span, func(r *reader) (err error) {
-		stats, err = r.countEach(span, pages)
-		return err
-	})
-	if err != nil {
-		return nil, err
-	}
-	return stats, nil
+	return read(ctx, c, span, func(r *reader) ([]Stats, error) { return r.countEach(span, pages) })
 }
 
 func (r *reader) countEach(span period.Span, pages []string) ([]Stats, error) {
 	questions := make([]question, len(pages))
-	for i := range pages {
-		questions[i] = question{targets: r.counter.pageTargets(pages[i : i+1]), span: span}
+	for i, page := range pages {
+		questions[i] = question{targets: []target{r.counter.pageTarget(page)}, span: span}
 	}
 	sums, err := r.answer(questions)
 	return statsOf(sums), err
@@ -120,7 +113,7 @@ func (c *Counter) Series(ctx context.Context, span period.Span, by period.Grain,
 
 // Hour is the traffic of one hour.
 type Hour struct {
-	Start time.Time // in the counter's zone
+	Start time.Time // This is in the counter's zone.
 	Stats
 }
 
@@ -168,34 +161,29 @@ func (c *Counter) report(ctx context.Context, q query, pages []string, questions
 	if err := checkPages(pages...); err != nil {
 		return nil, err
 	}
-	read := func(ctx context.Context) ([]Stats, error) {
-		var sums []sum
-		err := c.read(ctx, q.span, func(r *reader) (err error) {
-			if len(pages) > 0 {
-				sums, err = r.answer(about(c.pageTargets(pages), questions))
-			} else {
-				sums, err = r.answerWithCache(q, about(r.labelTargets(q.label), questions))
-			}
-			return err
+	if len(pages) == 0 {
+		return c.readShared(ctx, q, func(r *reader) ([]Stats, error) {
+			sums, err := r.answerWithCache(q, about(r.labelTargets(q.label), questions))
+			return statsOf(sums), err
 		})
+	}
+	return read(ctx, c, q.span, func(r *reader) ([]Stats, error) {
+		sums, err := r.answer(about(c.pageTargets(pages), questions))
 		return statsOf(sums), err
-	}
-	if len(pages) > 0 {
-		return read(ctx)
-	}
-	return c.shareRead(ctx, q, read)
+	})
 }
 
-// shareRead lets concurrent callers with the same query share a read that began after they
-// all asked. For 256 callers who count the site, that is 15 times as fast, and more on a Cluster.
-func (c *Counter) shareRead(ctx context.Context, q query, read func(context.Context) ([]Stats, error)) ([]Stats, error) {
+// readShared is read, but concurrent callers with the same query share a read that began after
+// they all asked. For 256 callers who count the site, that is 15 times as fast, and more on a Cluster.
+func (c *Counter) readShared(ctx context.Context, q query, report func(*reader) ([]Stats, error)) ([]Stats, error) {
 	if err := store.CheckSpan(q.span); err != nil {
 		return nil, err
 	}
 	conn.NoteReached(ctx)
-	return c.sharedReads.Fresh(ctx, q, read)
+	return c.sharedReads.Fresh(ctx, q, func(ctx context.Context) ([]Stats, error) { return read(ctx, c, q.span, report) })
 }
 
+// about gives all the questions the same targets.
 func about(targets []target, questions []question) []question {
 	for i := range questions {
 		questions[i].targets = targets
@@ -203,13 +191,16 @@ func about(targets []target, questions []question) []question {
 	return questions
 }
 
+func (c *Counter) pageTarget(page string) target {
+	return target{shard: c.shardOf(page), label: pagePrefix + page}
+}
+
 // pageTargets returns a target for each distinct page.
-func (c *Counter) pageTargets(pages []string) []target {
+func (c *Counter) pageTargets(pages []string) (targets []target) {
 	pages = slices.Clone(pages)
 	slices.Sort(pages)
-	var targets []target
 	for _, page := range slices.Compact(pages) {
-		targets = append(targets, target{shard: c.shardOf(page), label: pagePrefix + page})
+		targets = append(targets, c.pageTarget(page))
 	}
 	return targets
 }

@@ -1,6 +1,7 @@
 package uv
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/tallybit/tallybit/internal/bulk"
@@ -30,17 +31,19 @@ func (c *Counter) DropSpan(ctx context.Context, span period.Span) (err error) {
 	}
 	// Each step deletes what the step before needed to find its keys, so a second run finds what is left.
 	d := c.newDeleter(ctx)
-	if err := d.deleteSketches(ctx, days); err != nil {
+	var tables []table
+	for shard := range c.shards {
+		tables = append(tables, c.allTables(shard, days)...)
+	}
+	r := c.newReader(ctx)
+	if err := r.readTables(tables, d.unlinkSketches); err != nil {
 		return err
 	}
-	for shard := range c.shards {
-		for _, day := range days {
-			for _, bucket := range c.bucketsOn(day) {
-				d.write("unlink", c.tableKey(shard, bucket))
-			}
-			dayTable := c.tableKey(shard, day.String())
-			d.write("unlink", receiptsKey(dayTable), leadersKey(dayTable))
-		}
+	if err := cmp.Or(r.flushChecked(), d.pipe.Flush()); err != nil {
+		return err
+	}
+	for _, t := range tables {
+		d.write("unlink", t.key, receiptsKey(t.key), leadersKey(t.key)) // Only a day has the last two.
 	}
 	if err := d.pipe.Flush(); err != nil {
 		return err
@@ -72,13 +75,10 @@ func (c *Counter) DropPage(ctx context.Context, page string) (err error) {
 		return err
 	}
 	d, shard, label := c.newDeleter(ctx), c.shardOf(page), pagePrefix+page
-	for _, day := range days {
-		d.write("zrem", leadersKey(c.tableKey(shard, day.String())), label)
-		for _, bucket := range c.bucketsOn(day) {
-			table := c.tableKey(shard, bucket)
-			d.write("hdel", table, label)
-			d.write("unlink", sketchKey(table, label))
-		}
+	for _, t := range c.allTables(shard, days) {
+		d.write("zrem", leadersKey(t.key), label)
+		d.write("hdel", t.key, label)
+		d.write("unlink", sketchKey(t.key, label))
 	}
 	if err := d.pipe.Flush(); err != nil {
 		return err
@@ -102,38 +102,37 @@ func (d deleter) write(args ...any) {
 	d.pipe.Then(nil)
 }
 
+// unlinkSketches deletes the sketches of a table's labels, and their rollups for its month.
+func (d deleter) unlinkSketches(t table, views map[string]int64) {
+	// The table need not list these two, since it may be another shard that counts their views.
+	d.write("unlink", sketchKey(t.key, siteLabel), sketchKey(t.key, otherLabel))
+	for label := range views {
+		d.write("unlink", sketchKey(t.key, label), d.counter.rollupKey(t.shard, t.day, label))
+	}
+}
+
 // unlinkCaches deletes a shard's tokens for the months of the days, and the labels' rollups.
 func (d deleter) unlinkCaches(shard int, days []period.Day, labels ...string) {
 	for i, day := range days {
 		if i > 0 && days[i-1].Month() == day.Month() {
 			continue
 		}
-		month := monthName(day)
-		d.write("unlink", d.counter.tokenKey(shard, month))
+		d.write("unlink", d.counter.tokenKey(shard, day))
 		for _, label := range labels {
-			d.write("unlink", d.counter.rollupKey(shard, month, label))
+			d.write("unlink", d.counter.rollupKey(shard, day, label))
 		}
 	}
 }
 
-// deleteSketches deletes the sketches of the days, and the rollups of their pages. It finds them through the tables.
-func (d deleter) deleteSketches(ctx context.Context, days []period.Day) error {
-	c := d.counter
-	var scans []*tableScan
-	for shard := range c.shards {
+// allTables returns a shard's tables for the days, and for their hours if the counter keeps them.
+func (c *Counter) allTables(shard int, days []period.Day) []table {
+	tables := c.dayTables(shard, days)
+	if c.hours {
 		for _, day := range days {
-			month := monthName(day)
-			for _, bucket := range c.bucketsOn(day) {
-				table := c.tableKey(shard, bucket)
-				d.write("unlink", sketchKey(table, siteLabel), sketchKey(table, otherLabel))
-				scans = append(scans, &tableScan{shard: shard, key: table, visit: func(label string, _ int64) {
-					d.write("unlink", sketchKey(table, label), c.rollupKey(shard, month, label))
-				}})
+			for hour := range c.hoursOf(day) {
+				tables = append(tables, table{shard: shard, day: day, key: c.tableKey(shard, hourBucket(day, hour))})
 			}
 		}
 	}
-	if err := c.newReader(ctx).scanTables(scans); err != nil {
-		return err
-	}
-	return d.pipe.Flush()
+	return tables
 }

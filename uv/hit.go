@@ -120,8 +120,7 @@ type hitGroup struct {
 
 // hitMerger collects concurrent hits and calls planHits once for each group, which may be
 // a single hit. The site and each page then cost one HINCRBY and one PFADD for all their
-// hits. That makes them 1.4 to 1.7 times as fast as four pipelined commands for each hit,
-// and a conn.Op would have to run more than those four.
+// hits. That makes them twice as fast as a conn.Op that counts one hit at a time.
 // Max keeps a script near a millisecond.
 var hitMerger = conn.Merger[hitGroup, hit, struct{}]{Writes: true, OneCommand: true, Max: 200, Plan: planHits}
 
@@ -134,9 +133,8 @@ func planHits(batch *conn.Batch, group hitGroup, calls []*conn.Call[hit, struct{
 
 	// enterShard adds a shard's token and tables, and addSketches a label's sketches in that shard.
 	var tables []string
-	month := monthName(day)
 	enterShard := func(shard int) {
-		keys = append(keys, c.tokenKey(shard, month))
+		keys = append(keys, c.tokenKey(shard, day))
 		for _, bucket := range buckets {
 			keys = append(keys, c.tableKey(shard, bucket))
 		}

@@ -22,7 +22,7 @@ import (
 //	{shard}:2025-01-15:=/a    the visitors of /a
 //	{shard}:2025-01-15:top    other +inf  =/a 32                          the leaders, a sorted set
 //
-// A day's table also counts its pages. A table has the field "reopened" if it took a new
+// A day's table also counts its pages. It has the field "reopened" if it took a new
 // page after turning one away, so that even a page in it may be short.
 //
 // A sorted set of all views would cost a hit too much. So a page's views are copied
@@ -49,6 +49,10 @@ func (c *Counter) siteShards() int {
 // tableKey takes the name of a bucket, which is a day or an hour of it.
 func (c *Counter) tableKey(shard int, bucket string) string { return c.shards[shard].Key(bucket) }
 
+func (c *Counter) dayTableKey(shard int, day period.Day) string {
+	return c.tableKey(shard, day.String())
+}
+
 func sketchKey(tableKey, label string) string { return store.Slot(tableKey).Key(label) }
 
 func leadersKey(dayTableKey string) string { return dayTableKey + ":top" }
@@ -68,14 +72,17 @@ func (c *Counter) onlineKey(shard int, tick int64) string {
 // monthName returns a name like 2025-01.
 func monthName(day period.Day) string { return day.String()[:len("2025-01")] }
 
-// tokenKey names the key that says whether what is cached of a month still holds. See tokens.go.
-func (c *Counter) tokenKey(shard int, month string) string { return c.shards[shard].Key(month) }
+// tokenKey names the token of the month that holds day. See tokens.go.
+func (c *Counter) tokenKey(shard int, day period.Day) string {
+	return c.shards[shard].Key(monthName(day))
+}
 
 // rankingLabel names the rollup that holds a month's leading pages.
 const rankingLabel = "pages"
 
-func (c *Counter) rollupKey(shard int, month, label string) string {
-	return c.shards[shard].Key(month, label)
+// rollupKey names a label's rollup for the month that holds day. See rollup.go.
+func (c *Counter) rollupKey(shard int, day period.Day, label string) string {
+	return c.shards[shard].Key(monthName(day), label)
 }
 
 // dayOfKey returns the day with which a key expires, or false if there is none. Tokens and
@@ -124,15 +131,4 @@ func (c *Counter) bucketsAt(stamp tally.Stamp) []string {
 		return []string{stamp.Day.String(), hourBucket(stamp.Day, stamp.Hour)}
 	}
 	return []string{stamp.Day.String()}
-}
-
-// bucketsOn returns the bucket of a day, and then those of its hours if the counter keeps them.
-func (c *Counter) bucketsOn(day period.Day) []string {
-	buckets := []string{day.String()}
-	if c.hours {
-		for hour := range c.hoursOf(day) {
-			buckets = append(buckets, hourBucket(day, hour))
-		}
-	}
-	return buckets
 }

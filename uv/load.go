@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"iter"
-	"slices"
 
 	"github.com/tallybit/tallybit/internal/bulk"
 	"github.com/tallybit/tallybit/redisx"
@@ -33,61 +32,59 @@ func (c *Counter) Load(ctx context.Context, id string, visits iter.Seq2[Visit, e
 		return redisx.LoadReport{}, err
 	}
 	digest := sha256.Sum256([]byte(id))
-	l := &loader{counter: c, id: base64.RawURLEncoding.EncodeToString(digest[:15]), refusals: map[*tally.Tally]error{}}
-	return bulk.Load(ctx, l.countAll(visits), l.checkFull, func() error { return l.flush(ctx) })
+	l := &loader{counter: c, id: base64.RawURLEncoding.EncodeToString(digest[:15])}
+	err = l.run(ctx, visits)
+	return l.report, err
 }
+
+// contextCheckEvery is the number of items after which a load looks at its context.
+const contextCheckEvery = 1024
 
 // loader sums up visits in memory, a chunk at a time. A chunk's views are then
 // sent in batches, each of which leaves a receipt so that it is counted once.
 type loader struct {
 	counter  *Counter
 	id       string
-	position int64 // how many items the input has given
-	failure  error // an error from the input that stops the load
+	report   redisx.LoadReport
+	position int64 // This is how many items the input has given.
 
 	chunk      tally.Chunk
 	chunkStart int64
-	refusals   map[*tally.Tally]error // For each of the chunk's tallies, this says why its day cannot be stored, or is nil.
-	ended      *endedChunk            // This is the chunk that flush is to store.
 
-	// Most visits are in the same second as the one before.
-	lastSecond  int64
-	lastTally   *tally.Tally
-	lastRefusal error
+	// Most visits are in the same second as the one before, and so in the same tally.
+	lastSecond int64
+	lastTally  *tally.Tally
 }
 
-type endedChunk struct {
-	start   int64
-	tallies []*tally.Tally
-}
-
-// countAll counts each visit in the chunk, and yields why it was rejected, or nil. So checkFull
-// also sees the items that the input rejects, which count towards a chunk's end like any other.
-func (l *loader) countAll(visits iter.Seq2[Visit, error]) iter.Seq2[error, error] {
-	return func(yield func(rejection, failure error) bool) {
-		visits(func(v Visit, err error) bool {
-			switch {
-			case err == nil:
-				err = l.count(&v)
-			case !errors.Is(err, redisx.ErrInvalid) && !errors.Is(err, redisx.ErrExpired):
-				l.failure = err
+// run differs from bulk.Load because a second run must cut the same chunks to find their
+// receipts. So rejected items count towards a chunk's end, and after an error from the
+// input, the chunk that it cut short is not stored.
+func (l *loader) run(ctx context.Context, visits iter.Seq2[Visit, error]) error {
+	for v, err := range visits {
+		if err == nil {
+			err = l.add(&v)
+		}
+		if err != nil {
+			if !errors.Is(err, redisx.ErrInvalid) && !errors.Is(err, redisx.ErrExpired) {
+				return err
 			}
-			return yield(err, l.failure)
-		})
+			l.report.Reject(l.position, err)
+		}
+		l.position++
+		if l.position%contextCheckEvery == 0 && ctx.Err() != nil {
+			return ctx.Err()
+		}
+		if l.position-l.chunkStart == tally.MaxItems || l.chunk.Full() {
+			if err := l.storeChunk(ctx); err != nil {
+				return err
+			}
+		}
 	}
+	return l.storeChunk(ctx)
 }
 
-// checkFull follows each item, and ends the chunk if it is full.
-func (l *loader) checkFull(rejection error) (full bool, _ error) {
-	l.position++
-	full = l.position-l.chunkStart == tally.MaxVisits || l.chunk.Full()
-	if full {
-		l.endChunk()
-	}
-	return full, rejection
-}
-
-func (l *loader) count(v *Visit) error {
+// add counts a visit in the chunk, or returns why it is rejected.
+func (l *loader) add(v *Visit) error {
 	if v.Visitor == "" || len(v.Page) > MaxPageLen {
 		return v.check()
 	}
@@ -95,54 +92,33 @@ func (l *loader) count(v *Visit) error {
 		if v.At.IsZero() {
 			return redisx.Errorf(redisx.ErrInvalid, "the visit to %.40q has no time, which a load needs", v.Page)
 		}
-		l.lastSecond = v.At.Unix()
-		l.moveTo(l.counter.stampOf(v.At))
+		l.lastSecond, l.lastTally = v.At.Unix(), l.tallyAt(l.counter.stampOf(v.At))
 	}
-	// An expired visit weighs on the chunk like any other, since an earlier run may have stored it.
+	// An expired visit takes room in the chunk like any other, since an earlier run may have stored it.
 	l.chunk.Add(l.lastTally, v.Page, hll.EntryOf(v.Visitor))
-	return l.lastRefusal
+	return l.lastTally.Rejection
 }
 
-func (l *loader) moveTo(stamp tally.Stamp) {
-	if l.lastTally != nil && l.lastTally.Stamp == stamp {
-		return
+func (l *loader) tallyAt(stamp tally.Stamp) *tally.Tally {
+	t, isNew := l.chunk.At(stamp)
+	if isNew {
+		t.Rejection = l.counter.checkDay(stamp.Day)
 	}
-	t := l.chunk.At(stamp)
-	refusal, known := l.refusals[t]
-	if !known {
-		refusal = l.counter.checkDay(stamp.Day)
-		l.refusals[t] = refusal
-	}
-	l.lastTally, l.lastRefusal = t, refusal
+	return t
 }
 
-func (l *loader) endChunk() {
-	tallies := slices.DeleteFunc(l.chunk.Finish(), func(t *tally.Tally) bool { return l.refusals[t] != nil })
-	if len(tallies) > 0 {
-		l.ended = &endedChunk{start: l.chunkStart, tallies: tallies}
-	}
-	l.chunkStart, l.lastTally = l.position, nil
-	clear(l.refusals)
-}
-
-func (l *loader) flush(ctx context.Context) error {
-	if l.failure != nil {
-		// The receipts of a chunk that was cut short would refuse the whole input later.
-		return l.failure
-	}
-	if l.ended == nil {
-		l.endChunk() // The input has ended.
-	}
-	chunk := l.ended
-	l.ended = nil
-	if err := l.counter.layout.Check(ctx); err != nil {
-		return err
-	}
+// storeChunk stores the chunk, and starts the next.
+func (l *loader) storeChunk(ctx context.Context) error {
 	w := &chunkWriter{
 		counter:       l.counter,
 		pipe:          bulk.NewPipe(ctx, l.counter.client, bulk.DefaultWeight),
-		receiptPrefix: fmt.Sprintf("%s.%d", l.id, chunk.start),
+		receiptPrefix: fmt.Sprintf("%s.%d", l.id, l.chunkStart),
 		visitors:      map[place]entriesByLabel{},
 	}
-	return w.write(chunk.tallies)
+	if err := w.write(l.chunk.Finish()); err != nil {
+		return err
+	}
+	l.report.Stored = l.position - l.report.Rejected
+	l.chunkStart, l.lastTally = l.position, nil
+	return nil
 }

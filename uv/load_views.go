@@ -36,6 +36,7 @@ type chunkWriter struct {
 // calendar, through which all its keys are found. The pages' views come before the sketches,
 // because they settle which pages are past the cap.
 func (w *chunkWriter) write(tallies []*tally.Tally) error {
+	w.pipe.Then(w.counter.layout.CheckWith(w.pipe.Batch()))
 	if err := w.checkReceipts(tallies); err != nil {
 		return err
 	}
@@ -52,7 +53,8 @@ func (w *chunkWriter) write(tallies []*tally.Tally) error {
 	if err := w.pipe.Flush(); err != nil {
 		return err
 	}
-	return w.writeVisitors()
+	w.storeVisitors()
+	return w.pipe.Flush()
 }
 
 func (w *chunkWriter) receiptName(t *tally.Tally, batch string) string {
@@ -62,7 +64,7 @@ func (w *chunkWriter) receiptName(t *tally.Tally, batch string) string {
 // checkReceipts refuses a chunk, before any of it is sent, if the load's id has stood for other visits.
 func (w *chunkWriter) checkReceipts(tallies []*tally.Tally) error {
 	for _, t := range tallies {
-		cmd := w.pipe.Batch().Read("hget", receiptsKey(w.counter.tableKey(0, t.Stamp.Day.String())), w.receiptName(t, siteLabel))
+		cmd := w.pipe.Batch().Read("hget", receiptsKey(w.counter.dayTableKey(0, t.Stamp.Day)), w.receiptName(t, siteLabel))
 		w.pipe.Then(func() error {
 			if digest, exists := cmd.Val().(string); exists && digest != t.Digest {
 				return usedID(t)
@@ -104,7 +106,7 @@ func (w *chunkWriter) addPageViews(t *tally.Tally) {
 func (w *chunkWriter) addViews(t *tally.Tally, shard int, batch string, labels []*tally.Visits) {
 	c, day, buckets := w.counter, t.Stamp.Day, w.counter.bucketsAt(t.Stamp)
 	dayTable := c.tableKey(shard, buckets[0])
-	keys := []string{receiptsKey(dayTable), c.calendarKey(shard), c.tokenKey(shard, monthName(day)), leadersKey(dayTable)}
+	keys := []string{receiptsKey(dayTable), c.calendarKey(shard), c.tokenKey(shard, day), leadersKey(dayTable)}
 	for _, bucket := range buckets {
 		keys = append(keys, c.tableKey(shard, bucket))
 	}

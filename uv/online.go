@@ -36,25 +36,23 @@ func (c *Counter) Online(ctx context.Context) (visitors int64, err error) {
 	if c.onlineWindow == 0 {
 		return 0, redisx.Errorf(redisx.ErrInvalid, "the counter was created without Config.Online")
 	}
-	stats, err := c.shareRead(ctx, query{label: siteLabel, span: c.Today().Span(), by: "online"}, c.readOnline)
+	stats, err := c.readShared(ctx, query{label: siteLabel, span: c.Today().Span(), by: "online"}, (*reader).countOnline)
 	if err != nil {
 		return 0, err
 	}
 	return stats[0].Visitors, nil
 }
 
-func (c *Counter) readOnline(ctx context.Context) ([]Stats, error) {
-	var online sum
-	err := c.read(ctx, c.Today().Span(), func(r *reader) error {
-		now, sketches := c.client.Now().UnixMilli()/c.tickMillis(), sketchKeys{}
-		for shard := range r.siteShards {
-			for tick := now - onlineTicks; tick <= now; tick++ {
-				sketches[shard] = append(sketches[shard], c.onlineKey(shard, tick))
-			}
+func (r *reader) countOnline() ([]Stats, error) {
+	c := r.counter
+	now, sketches := c.client.Now().UnixMilli()/c.tickMillis(), sketchKeys{}
+	for shard := range r.siteShards {
+		for tick := now - onlineTicks; tick <= now; tick++ {
+			sketches[shard] = append(sketches[shard], c.onlineKey(shard, tick))
 		}
-		online = sum{}
-		r.countVisitors(&online, sketches)
-		return nil
-	})
+	}
+	var online sum
+	r.countVisitors(&online, sketches)
+	err := r.flushChecked()
 	return []Stats{online.stats()}, err
 }

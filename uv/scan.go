@@ -2,101 +2,89 @@ package uv
 
 import (
 	"slices"
-	"strings"
 
 	"github.com/redis/go-redis/v9"
 
 	"github.com/tallybit/tallybit/internal/conn"
+	"github.com/tallybit/tallybit/period"
 )
 
 const (
 	scanStep     = 1000 // This keeps one HSCAN near a millisecond.
-	tablesAtOnce = 16
+	tablesAtOnce = 32
 )
 
-// tableScan is the reading of one whole table.
-type tableScan struct {
+// table is the table of a shard's day, or of an hour of that day.
+type table struct {
 	shard int
+	day   period.Day
 	key   string
-	// visit is called once for each page in the table, and for "other".
-	visit func(label string, views int64)
-	// done, which may be nil, is called after the last visit.
-	done func()
-
-	begun  bool
-	cursor uint64
-	length *redis.Cmd      // the table's, when the scan began
-	seen   map[string]bool // HSCAN may repeat a field in a later step.
 }
 
-// scanTables reads tables that are ordered by shard. Small ones are read many at a time.
-// Large ones are finished a shard at a time, so that a caller need hold only one shard's pages.
-func (r *reader) scanTables(waiting []*tableScan) error {
-	for len(waiting) > 0 {
-		n := min(len(waiting), tablesAtOnce)
-		for waiting[0].begun && waiting[n-1].shard != waiting[0].shard {
-			n--
+func (c *Counter) dayTables(shard int, days []period.Day) (tables []table) {
+	for _, day := range days {
+		tables = append(tables, table{shard: shard, day: day, key: c.dayTableKey(shard, day)})
+	}
+	return tables
+}
+
+// readTables calls use, in order, with all the fields of each table. Most tables need
+// only one HSCAN, so many tables share the round trip of their first.
+func (r *reader) readTables(tables []table, use func(t table, views map[string]int64)) error {
+	for some := range slices.Chunk(tables, tablesAtOnce) {
+		var (
+			lengths    []*redis.Cmd
+			firstSteps []*redis.ScanCmd
+		)
+		for _, t := range some {
+			lengths = append(lengths, r.batchFor(t.shard).Read("hlen", t.key))
+			firstSteps = append(firstSteps, r.queueScanStep(t, 0))
 		}
-		var unfinished []*tableScan
-		for _, t := range waiting[:n] {
-			r.scanFurther(t, func() { unfinished = append(unfinished, t) })
-		}
-		if err := r.flush(); err != nil {
+		if err := r.pipe.Flush(); err != nil {
 			return err
 		}
-		finished := n - len(unfinished)
-		clear(waiting[:finished])
-		waiting = waiting[finished:]
-		copy(waiting, unfinished)
-	}
-	return nil
-}
-
-// scanFurther queues the next step of t, and calls again if another must follow.
-func (r *reader) scanFurther(t *tableScan, again func()) {
-	if t.cursor == 0 {
-		t.length = r.pipe.Batch().Read("hlen", t.key)
-	}
-	cmd := redis.NewScanCmd(r.ctx, nil, "hscan", t.key, t.cursor, "count", scanStep)
-	r.pipe.Batch().Add(conn.Read, t.key, cmd)
-	r.pipe.Batch().AddWork(scanStep / 32)
-	r.unchecked[t.shard] = true
-	r.pipe.Then(func() error {
-		pairs, cursor := cmd.Val()
-		if !t.begun && cursor != 0 {
-			t.seen = map[string]bool{}
-		}
-		t.begun, t.cursor = true, cursor
-		if err := t.take(pairs); err != nil {
-			return err
-		}
-		// After a failover, a cursor means nothing to the new master and may skip fields. The scan then starts over.
-		length, err := t.length.Int()
-		if cursor != 0 || t.seen != nil && len(t.seen) < length {
-			again()
-		} else if t.done != nil {
-			t.done()
-		}
-		return err
-	})
-}
-
-func (t *tableScan) take(pairs []string) error {
-	for pair := range slices.Chunk(pairs, 2) {
-		label := pair[0]
-		if t.seen[label] {
-			continue
-		}
-		if t.seen != nil {
-			t.seen[label] = true
-		}
-		if label == otherLabel || strings.HasPrefix(label, pagePrefix) {
-			views, err := parseViews(t.key, pair[1])
+		for i, t := range some {
+			views, err := r.finishScan(t, lengths[i], firstSteps[i])
 			if err != nil {
 				return err
 			}
-			t.visit(label, views)
+			use(t, views)
 		}
 	}
 	return nil
+}
+
+func (r *reader) queueScanStep(t table, cursor uint64) *redis.ScanCmd {
+	cmd := redis.NewScanCmd(r.ctx, nil, "hscan", t.key, cursor, "count", scanStep)
+	r.batchFor(t.shard).Add(conn.Read, t.key, cmd)
+	r.pipe.Batch().AddWork(scanStep / 32)
+	return cmd
+}
+
+// finishScan returns a table's fields, given the replies to HLEN and to the first HSCAN.
+func (r *reader) finishScan(t table, length *redis.Cmd, step *redis.ScanCmd) (map[string]int64, error) {
+	atLeast, _ := length.Int()
+	views := make(map[string]int64, atLeast)
+	for {
+		pairs, cursor := step.Val()
+		for pair := range slices.Chunk(pairs, 2) {
+			n, err := parseViews(t.key, pair[1])
+			if err != nil {
+				return nil, err
+			}
+			views[pair[0]] = n
+		}
+		if cursor == 0 {
+			atLeast, err := length.Int()
+			if err != nil || len(views) >= atLeast {
+				return views, err
+			}
+			// After a failover, a cursor means nothing to the new master and may skip fields. So start over.
+			length = r.pipe.Batch().Read("hlen", t.key)
+		}
+		step = r.queueScanStep(t, cursor)
+		if err := r.pipe.Flush(); err != nil {
+			return nil, err
+		}
+	}
 }

@@ -12,14 +12,13 @@ var luaFiles embed.FS
 var lua = conn.LuaFolder(luaFiles)
 
 var (
-	hitScripts       = inEachFormat(conn.Once, lua("hit"))
-	loadViewsScript  = conn.NewScript(conn.Idempotent, lua("common"), lua("load_views"))
-	loadCreateScript = conn.NewScript(conn.Idempotent, lua("common"), lua("load_create"))
-	loadSwapScript   = conn.NewScript(conn.Idempotent, lua("common"), lua("load_swap"))
-	loadAddScripts   = inEachFormat(conn.Idempotent, lua("load_add"))
-	probeScript      = conn.NewScript(conn.Idempotent, lua("probe"))
-	unionScript      = conn.NewScript(conn.Upkeep, lua("union"))
-	issueTokenOp     = conn.NewOp(conn.OpConfig{Policy: conn.Upkeep, Helpers: lua("common"), Body: lua("issue_token")})
+	hitScripts        = inEachFormat(conn.Once, lua("hit"))
+	loadViewsScript   = conn.NewScript(conn.Idempotent, lua("common"), lua("load_views"))
+	loadReplaceScript = conn.NewScript(conn.Idempotent, lua("common"), lua("load_replace"))
+	loadAddScripts    = inEachFormat(conn.Idempotent, lua("load_add"))
+	probeScript       = conn.NewScript(conn.Idempotent, lua("probe"))
+	unionScript       = conn.NewScript(conn.Upkeep, lua("union"))
+	issueTokenOp      = conn.NewOp(conn.OpConfig{Policy: conn.Upkeep, Helpers: lua("common"), Body: lua("issue_token")})
 )
 
 // inEachFormat returns a script that adds to sketches, for each sketchFormat.

@@ -22,7 +22,7 @@ type siteCache struct {
 
 type cacheKey struct {
 	query   query
-	lastDay period.Day // the last day of the query that has ended
+	lastDay period.Day // This is the last of its days that has ended.
 }
 
 // cachedReport is never changed once it is in the cache.
@@ -57,32 +57,27 @@ func (c *siteCache) put(key cacheKey, report *cachedReport) {
 // answerWithCache is answer for the questions of q. It takes the days that have ended
 // from the cache, if their tokens are still the same, and always reads the others.
 func (r *reader) answerWithCache(q query, questions []question) ([]sum, error) {
-	c := r.counter
-	pastDays := period.Span{First: q.span.First, Last: min(q.span.Last, c.Today()-1)}
-	if pastDays.Len() == 0 || pastDays.Len() > maxCachedDays || !c.reportsWrite {
+	pastDays := period.Span{First: q.span.First, Last: min(q.span.Last, r.today-1)}
+	if pastDays.Len() == 0 || pastDays.Len() > maxCachedDays || !r.counter.reportsWrite {
 		return r.answer(questions)
 	}
-	var tokenIDs []tokenID
-	months := pastDays.Periods(period.Monthly)
-	for _, t := range questions[0].targets {
-		for _, month := range months {
-			tokenIDs = append(tokenIDs, tokenID{shard: t.shard, month: month})
-		}
-	}
 	past, present := splitAfter(pastDays.Last, questions)
+	key, months := cacheKey{query: q, lastDay: pastDays.Last}, pastDays.Periods(period.Monthly)
+	cached := r.counter.siteCache.get(key)
 
-	key := cacheKey{query: q, lastDay: pastDays.Last}
-	cached := c.siteCache.get(key)
+	// The tokens are read in the same round trip as the present days.
 	var tokens []string
 	if cached != nil {
-		tokens = r.readTokens(tokenIDs)
+		for _, t := range past[0].targets {
+			r.appendTokens(&tokens, t.shard, months)
+		}
 	}
 	sums, err := r.answer(present)
 	if err == nil && cached != nil {
-		err = r.flush()
+		err = r.flushChecked()
 	}
 	if err == nil && (cached == nil || !slices.Equal(tokens, cached.tokens)) {
-		cached, err = r.readPast(key, past, tokenIDs)
+		cached, err = r.readPast(key, past, months)
 	}
 	if err == nil && cached.begun != "" {
 		err = sums[0].addEncoded(cached.begun)
@@ -93,7 +88,24 @@ func (r *reader) answerWithCache(q query, questions []question) ([]sum, error) {
 	return slices.Concat(cached.sums, sums), nil
 }
 
-// splitAfter parts questions into those up to lastDay and those after it. One that spans both is cut in two.
+// appendTokens queues a read of a shard's tokens for the months.
+func (r *reader) appendTokens(tokens *[]string, shard int, months []period.Span) {
+	args := []any{"mget"}
+	for _, month := range months {
+		args = append(args, r.counter.tokenKey(shard, month.First))
+	}
+	cmd := r.pipe.Batch().Read(args...) // No marker is needed, since a shard that is lost has no tokens.
+	r.pipe.Then(func() error {
+		values, err := cmd.Slice()
+		for _, value := range values {
+			token, _ := value.(string)
+			*tokens = append(*tokens, token)
+		}
+		return err
+	})
+}
+
+// splitAfter divides questions into those up to lastDay and those after it. One that spans both is cut in two.
 func splitAfter(lastDay period.Day, questions []question) (past, present []question) {
 	n := slices.IndexFunc(questions, func(q question) bool { return q.span.Last > lastDay })
 	if n < 0 {
@@ -109,16 +121,22 @@ func splitAfter(lastDay period.Day, questions []question) (past, present []quest
 }
 
 // readPast answers the questions about days that have ended, and caches the result if it can.
-func (r *reader) readPast(key cacheKey, past []question, tokenIDs []tokenID) (*cachedReport, error) {
-	tokens := r.issueTokens(tokenIDs, max(key.lastDay, r.counter.Today()-1))
-	r.calendar = nil // What is cached must be read after the tokens.
+func (r *reader) readPast(key cacheKey, past []question, months []period.Span) (*cachedReport, error) {
+	var tokenIDs []tokenID
+	for _, t := range past[0].targets {
+		for _, month := range months {
+			tokenIDs = append(tokenIDs, tokenID{shard: t.shard, month: month})
+		}
+	}
+	tokens := r.issueTokens(tokenIDs)
+	r.hasCalendar = false // What is cached must be read after the tokens.
 	sums, err := r.answer(past)
 	if err != nil {
 		return nil, err
 	}
 	report := &cachedReport{tokens: tokens, sums: sums}
 	if last := len(past) - 1; past[last].wantSketch {
-		report.sums, report.begun = slices.Clone(sums[:last]), string(sums[last].encode())
+		report.sums, report.begun = slices.Clone(sums[:last]), sums[last].encode()
 	}
 	if tokens != nil {
 		r.counter.siteCache.put(key, report)

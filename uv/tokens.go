@@ -2,7 +2,6 @@ package uv
 
 import (
 	"crypto/rand"
-	"strconv"
 	"strings"
 	"time"
 
@@ -29,40 +28,28 @@ type tokenID struct {
 	month period.Span
 }
 
-func (c *Counter) keyOfToken(id tokenID) string {
-	return c.tokenKey(id.shard, monthName(id.month.First))
-}
+// isToken tells a token from no value, and from what format 1 kept under the same key.
+func isToken(value string) bool { return strings.Contains(value, ":") }
 
-// tokenCovers is token_covers of lua/common.lua.
-func tokenCovers(token string, day period.Day) bool {
-	lastDay, _, found := strings.Cut(token, ":")
-	n, err := strconv.Atoi(lastDay)
-	return found && err == nil && n >= int(day)
-}
-
-// mayCache reports whether it is worth trying to write a cache. go-redis closes the
-// connection on which a replica refused a write, so that is tried only now and then.
-func (c *Counter) mayCache() bool {
-	refused := c.readOnlyAt.Load()
-	return c.reportsWrite && (refused == nil || time.Since(*refused) > 10*time.Second)
-}
-
-// issueTokens returns the present token for each id, and makes those that are missing or do
-// not cover lastDay. It returns nil if the server takes no writes, so that nothing is cached.
-func (r *reader) issueTokens(ids []tokenID, lastDay period.Day) []string {
-	if len(ids) == 0 || !r.counter.mayCache() {
+// issueTokens returns the present token for each id, and makes those that are missing or do not
+// cover all of the month that has ended. It returns nil if it cannot write, so that nothing is cached.
+func (r *reader) issueTokens(ids []tokenID) []string {
+	c := r.counter
+	// go-redis closes the connection on which a replica refused a write, so that is tried only now and then.
+	refusedAt := c.readOnlyAt.Load()
+	if len(ids) == 0 || !c.reportsWrite || refusedAt != nil && time.Since(*refusedAt) < 10*time.Second {
 		return nil
 	}
 	calls, random := make([]conn.OpCall, len(ids)), rand.Text()[:12]
 	for i, id := range ids {
-		calls[i].Keys = []string{r.counter.keyOfToken(id)}
-		calls[i].Args = []any{int(min(id.month.Last, lastDay)), random, cacheLife.Milliseconds()}
+		calls[i].Keys = []string{c.tokenKey(id.shard, id.month.First)}
+		calls[i].Args = []any{int(min(id.month.Last, r.today-1)), random, cacheLife.Milliseconds()}
 	}
 	var batch conn.Batch
 	result := issueTokenOp.Add(&batch, calls...)
-	if err := r.counter.client.Do(r.ctx, &batch); err != nil {
+	if err := c.client.Do(r.ctx, &batch); err != nil {
 		if redis.HasErrorPrefix(err, "READONLY") {
-			r.counter.readOnlyAt.Store(new(time.Now()))
+			c.readOnlyAt.Store(new(time.Now()))
 		}
 		return nil
 	}
@@ -73,27 +60,6 @@ func (r *reader) issueTokens(ids []tokenID, lastDay period.Day) []string {
 	}
 	if err != nil {
 		return nil
-	}
-	return tokens
-}
-
-// readTokens queues a read of tokens that are ordered by shard. The result is filled in by flush.
-func (r *reader) readTokens(ids []tokenID) []string {
-	tokens := make([]string, len(ids))
-	for first := 0; first < len(ids); {
-		args, end := []any{"mget"}, first
-		for ; end < len(ids) && ids[end].shard == ids[first].shard; end++ {
-			args = append(args, r.counter.keyOfToken(ids[end]))
-		}
-		cmd, into := r.pipe.Batch().Read(args...), tokens[first:end]
-		r.pipe.Then(func() error {
-			values, err := cmd.Slice()
-			for i, value := range values {
-				into[i], _ = value.(string)
-			}
-			return err
-		})
-		first = end
 	}
 	return tokens
 }

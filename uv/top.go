@@ -1,19 +1,20 @@
 package uv
 
 import (
+	"cmp"
 	"context"
 	"slices"
+	"strings"
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/tallybit/tallybit/internal/bulk"
 	"github.com/tallybit/tallybit/internal/conn"
 	"github.com/tallybit/tallybit/period"
 	"github.com/tallybit/tallybit/redisx"
 	"github.com/tallybit/tallybit/uv/internal/ranking"
 )
 
-// maxLeaders is the most pages in one ZREVRANGE, which then takes about a millisecond, and in a month's rollup.
+// maxLeaders is the most pages in a month's rollup, and in one ZREVRANGE, which then takes about a millisecond.
 const maxLeaders = 1000
 
 // Ranking is the most viewed pages.
@@ -32,42 +33,33 @@ type PageStats struct {
 
 // Top returns the n pages with the most views over span. It is exact. It reads each
 // day's leading pages, and the views of all pages only if those leave the order in doubt.
-func (c *Counter) Top(ctx context.Context, span period.Span, n int) (top Ranking, err error) {
+func (c *Counter) Top(ctx context.Context, span period.Span, n int) (_ Ranking, err error) {
 	ctx, call := c.client.Begin(ctx, "uv.Top", c.name)
 	defer call.End(&err)
 	if n < 1 {
 		return Ranking{}, redisx.Errorf(redisx.ErrInvalid, "the number of pages is %d; it must be at least 1", n)
 	}
 	n = min(n, 1<<28) // No ranking is that long, and multiples of it fit an int.
-	var (
-		pages []string
-		stats []Stats
-	)
-	err = c.read(ctx, span, func(r *reader) (err error) {
-		pages, top.Capped, err = r.contenders(span, n)
-		if err == nil {
-			stats, err = r.countEach(span, pages)
-		}
-		return err
-	})
+	return read(ctx, c, span, func(r *reader) (Ranking, error) { return r.top(span, n) })
+}
+
+func (r *reader) top(span period.Span, n int) (Ranking, error) {
+	pages, capped, err := r.contenders(span, n)
 	if err != nil {
 		return Ranking{}, err
 	}
-	for i, page := range pages {
-		top.Pages = append(top.Pages, PageStats{Page: page, Stats: stats[i]})
+	stats, err := r.countEach(span, pages)
+	if err != nil {
+		return Ranking{}, err
 	}
-	slices.SortFunc(top.Pages, func(a, b PageStats) int {
+	var all []PageStats
+	for i, page := range pages {
+		all = append(all, PageStats{Page: page, Stats: stats[i]})
+	}
+	slices.SortFunc(all, func(a, b PageStats) int {
 		return ranking.Compare(ranking.Page{Name: a.Page, Views: a.Views}, ranking.Page{Name: b.Page, Views: b.Views})
 	})
-	top.Pages = top.Pages[:min(n, len(pages))]
-	return top, nil
-}
-
-// shardMonths is what a shard's rollups tell of the whole months in a ranking.
-type shardMonths struct {
-	exact     ranking.Head // the months of which every page is known
-	rough     ranking.Head // the months of which only the leading pages are
-	roughDays []period.Day
+	return Ranking{Pages: all[:min(n, len(all))], Capped: capped}, nil
 }
 
 // contenders returns a few pages, among which are the first n, and whether any visit went to "other".
@@ -75,26 +67,29 @@ type shardMonths struct {
 // The leaders usually settle that. For a day of a million pages, they take 0.4 ms and a scan 1.5 s.
 func (r *reader) contenders(span period.Span, n int) (pages []string, capped bool, err error) {
 	shards := len(r.counter.shards)
-	if span.Len()*shards > fewTables || r.hasEndedMonth(span) {
+	if span.Len()*shards > fewTables {
 		if err := r.readCalendar(); err != nil {
 			return nil, false, err
 		}
 	}
-	months, days, err := r.rankMonths(span)
+	days, wholeMonths := r.splitByRollups(span)
+	months, err := r.rankMonths(wholeMonths)
 	if err != nil {
 		return nil, false, err
 	}
-	for depth, deeper := 8+4*n/shards, true; deeper && depth <= maxLeaders; depth *= 8 {
+	// Begin with a few times a shard's share of the n pages, and read further down while that may help.
+	for depth, hasMore := 8+4*n/shards, true; hasMore && depth <= maxLeaders; depth *= 8 {
 		heads := make([]ranking.Head, shards)
-		deeper = false
+		hasMore = false
+		for _, m := range months {
+			heads[m.shard].Add(m.head)
+		}
 		for shard := range heads {
-			heads[shard].Add(&months[shard].exact)
-			heads[shard].Add(&months[shard].rough)
 			for _, day := range days {
-				r.addLeaders(&heads[shard], shard, day, depth, func() { deeper = true })
+				r.addLeaders(&heads[shard], shard, day, depth, func() { hasMore = true })
 			}
 		}
-		if err := r.flush(); err != nil {
+		if err := r.pipe.Flush(); err != nil {
 			return nil, false, err
 		}
 		pages, settled := ranking.Contenders(heads, n)
@@ -107,11 +102,10 @@ func (r *reader) contenders(span period.Span, n int) (pages []string, capped boo
 
 // addLeaders adds the first depth leaders of a shard's day to head, and calls cutShort if there may be more.
 func (r *reader) addLeaders(head *ranking.Head, shard int, day period.Day, depth int, cutShort func()) {
-	key := leadersKey(r.counter.tableKey(shard, day.String()))
+	key := leadersKey(r.counter.dayTableKey(shard, day))
 	cmd := redis.NewZSliceCmd(r.ctx, "zrevrange", key, 0, depth-1, "withscores")
-	r.pipe.Batch().Add(conn.Read, key, cmd)
+	r.batchFor(shard).Add(conn.Read, key, cmd)
 	r.pipe.Batch().AddWork(depth / 16)
-	r.unchecked[shard] = true
 	r.pipe.Then(func() error {
 		var leaders []ranking.Page
 		for _, entry := range cmd.Val() {
@@ -132,124 +126,104 @@ func (r *reader) addLeaders(head *ranking.Head, shard int, day period.Day, depth
 	})
 }
 
-// scanInto returns the scan that adds a shard's day to head.
-func (c *Counter) scanInto(head *ranking.Head, shard int, day period.Day) *tableScan {
-	return &tableScan{shard: shard, key: c.tableKey(shard, day.String()), visit: func(label string, views int64) {
-		if label == otherLabel {
-			head.Capped = true
-		} else {
-			head.AddExact(ranking.Page{Name: label[len(pagePrefix):], Views: views})
+// addTable adds all the pages of a day's table to head.
+func addTable(head *ranking.Head, views map[string]int64) {
+	for label, n := range views {
+		if page, isPage := strings.CutPrefix(label, pagePrefix); isPage {
+			head.AddExact(ranking.Page{Name: page, Views: n})
 		}
-	}}
+	}
+	head.Capped = head.Capped || views[otherLabel] > 0
 }
 
-// scanForTop returns the first n pages from the views of all. It lets go of each shard's pages once it has them all.
-func (r *reader) scanForTop(months []shardMonths, days []period.Day, n int) (pages []string, capped bool, err error) {
-	best := ranking.Best{N: n}
-	var scans []*tableScan
-	for shard := range months {
-		head, toScan := &months[shard].exact, slices.Concat(months[shard].roughDays, days)
-		finishShard := func() {
-			head.OfferTo(&best)
-			capped = capped || head.Capped
-			*head = ranking.Head{}
-		}
-		left := len(toScan)
-		if left == 0 {
-			finishShard()
-		}
-		for _, day := range toScan {
-			scan := r.counter.scanInto(head, shard, day)
-			scan.done = func() {
-				left--
-				if left == 0 {
-					finishShard()
-				}
-			}
-			scans = append(scans, scan)
+// scanForTop returns the first n pages from the views of all. A page is in only one
+// shard, so it keeps just the first n of a shard when it goes on to the next.
+func (r *reader) scanForTop(months []monthRanking, days []period.Day, n int) (pages []string, capped bool, err error) {
+	heads := make([]ranking.Head, len(r.counter.shards))
+	var tables []table
+	for shard := range heads {
+		tables = append(tables, r.counter.dayTables(shard, days)...)
+	}
+	for _, m := range months {
+		if m.head.Exact() {
+			heads[m.shard].Add(m.head)
+		} else {
+			tables = append(tables, r.counter.dayTables(m.shard, r.days(m.month))...)
 		}
 	}
-	if err := r.scanTables(scans); err != nil {
-		return nil, false, err
+	slices.SortFunc(tables, func(a, b table) int { return cmp.Compare(a.shard, b.shard) })
+
+	var first []ranking.Page
+	finished := 0 // The shards before this one have been ranked.
+	finishShardsBefore := func(end int) {
+		for ; finished < end; finished++ {
+			first = ranking.First(append(first, heads[finished].Pages()...), n)
+			capped = capped || heads[finished].Capped
+			heads[finished] = ranking.Head{}
+		}
 	}
-	for _, p := range best.Pages() {
+	err = r.readTables(tables, func(t table, views map[string]int64) {
+		finishShardsBefore(t.shard)
+		addTable(&heads[t.shard], views)
+	})
+	finishShardsBefore(len(heads))
+	for _, p := range first {
 		pages = append(pages, p.Name)
 	}
-	return pages, capped, nil
+	return pages, capped, err
 }
 
-// rankMonths reads, for each shard, the months of span that have rollups. It also returns the other days.
-func (r *reader) rankMonths(span period.Span) (months []shardMonths, otherDays []period.Day, err error) {
-	months = make([]shardMonths, len(r.counter.shards))
+// monthRanking is the leading pages of a shard's month.
+type monthRanking struct {
+	shard int
+	month period.Span
+	head  *ranking.Head
+}
+
+// rankMonths returns a ranking for each shard and month, from its rollup or else from its days.
+func (r *reader) rankMonths(months []period.Span) (rankings []monthRanking, err error) {
 	var rollups []*rollup
-	for _, month := range span.Periods(period.Monthly) {
-		part := month.Intersect(span)
-		days := r.calendar.days(part)
-		if !r.usesRollup(part, days) {
-			otherDays = append(otherDays, days...)
-			continue
-		}
-		for shard := range months {
-			rollups = append(rollups, &rollup{target: target{shard: shard, label: rankingLabel}, month: month})
+	for shard := range r.counter.shards {
+		for _, month := range months {
+			rollups = append(rollups, &rollup{target: target{shard: shard, label: rankingLabel}, month: month, use: func(value string) error {
+				head, err := ranking.Decode(value)
+				rankings = append(rankings, monthRanking{shard: shard, month: month, head: head})
+				return err
+			}})
 		}
 	}
-	if len(rollups) == 0 {
-		return months, otherDays, nil
-	}
-	use := func(i int, value string) error {
-		head, err := ranking.Decode(value)
-		switch m := &months[rollups[i].target.shard]; {
-		case err != nil:
-		case head.Exact():
-			m.exact.Add(head)
-		default:
-			m.rough.Add(head)
-			m.roughDays = append(m.roughDays, r.calendar.days(rollups[i].month)...)
-		}
-		return err
-	}
-	stale, err := r.useRollups(rollups, use)
-	cache := bulk.NewPipe(r.ctx, r.counter.client, bulk.DefaultWeight)
-	for _, i := range stale {
-		value, err := r.rebuildRanking(rollups[i])
-		if err != nil {
-			return nil, nil, err
-		}
-		r.counter.storeRollup(cache, rollups[i], value)
-		if err := use(i, string(value)); err != nil {
-			return nil, nil, err
-		}
-	}
-	_ = cache.Flush() // A rollup that was not stored is made again by the next report.
-	return months, otherDays, err
+	err = r.useRollups(rollups, r.rebuildRanking)
+	return rankings, err
 }
 
-// rebuildRanking returns the encoded head of a shard's month. It reads small tables whole, and the leaders of large ones.
-func (r *reader) rebuildRanking(ru *rollup) ([]byte, error) {
+// rebuildRanking makes the ranking of a shard's month. It reads small tables whole, and the leaders of large ones.
+func (r *reader) rebuildRanking(ru *rollup) error {
 	var (
 		head  ranking.Head
-		scans []*tableScan
+		small []table
 		shard = ru.target.shard
 	)
 	for day := range ru.month.Days() {
-		cmd := r.pipe.Batch().Read("hlen", r.counter.tableKey(shard, day.String()))
-		r.unchecked[shard] = true
+		key := r.counter.dayTableKey(shard, day)
+		cmd := r.batchFor(shard).Read("hlen", key)
 		r.pipe.Then(func() error {
 			length, err := cmd.Int()
 			if length > maxLeaders {
 				r.addLeaders(&head, shard, day, maxLeaders, func() {})
 			} else if length > 0 {
-				scans = append(scans, r.counter.scanInto(&head, shard, day))
+				small = append(small, table{shard: shard, day: day, key: key})
 			}
 			return err
 		})
 	}
-	if err := r.flush(); err != nil {
-		return nil, err
+	if err := r.pipe.Flush(); err != nil {
+		return err
 	}
-	if err := r.scanTables(scans); err != nil {
-		return nil, err
+	if err := r.readTables(small, func(_ table, views map[string]int64) { addTable(&head, views) }); err != nil {
+		return err
 	}
 	head.Trim(maxLeaders)
-	return head.Encode(), nil
+	value := string(head.Encode())
+	r.storeRollup(ru, value)
+	return ru.use(value)
 }

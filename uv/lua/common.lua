@@ -19,18 +19,15 @@ local function set_leaders(leaders, ttl, ...)
 end
 
 -- Returns how many of so many new pages a day's table has room for, and counts them in.
--- A negative cap is none. hour_table may be nil.
-local function admit_pages(wanted, cap, day_table, hour_table, leaders, ttl)
+-- A negative cap is none.
+local function admit_pages(wanted, cap, day_table, leaders, ttl)
   local pages, other = unpack(call('HMGET', day_table, 'pages', 'other'))
   local admitted = wanted
   if cap >= 0 then admitted = math.min(wanted, math.max(0, cap - (pages or 0))) end
   if admitted < wanted then set_leaders(leaders, ttl, '+inf', 'other') end
   if admitted == 0 then return 0 end
   call('HINCRBY', day_table, 'pages', admitted == 1 and '1' or admitted) -- Turning a number into text is slow.
-  if other then
-    call('HSET', day_table, 'reopened', '1')
-    if hour_table then call('HSET', hour_table, 'reopened', '1') end
-  end
+  if other then call('HSET', day_table, 'reopened', '1') end
   return admitted
 end
 

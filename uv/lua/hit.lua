@@ -60,7 +60,7 @@ while ARGV[arg] == 'shard' do
 
     local total = call('HINCRBY', day_table, label, views_text)
     local is_new_page = total == views
-    if is_new_page and admit_pages(1, cap, day_table, hour_table, leaders, ttl) == 0 then
+    if is_new_page and admit_pages(1, cap, day_table, leaders, ttl) == 0 then
       call('HDEL', day_table, label)
       label, day_sketch, hour_sketch = 'other', other_day_sketch, other_hour_sketch
       call('HINCRBY', day_table, label, views_text)

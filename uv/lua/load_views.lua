@@ -33,7 +33,7 @@ end
 if is_site then
   call('SETBIT', calendar, day, '1')
 else
-  room = admit_pages(room, tonumber(cap), day_table, hour_table, leaders, ttl)
+  room = admit_pages(room, tonumber(cap), day_table, leaders, ttl)
 end
 for i = 1, count do
   outcomes[i] = KEPT

@@ -104,6 +104,21 @@ func (s *Sketch) mergeSparse(ops string) (rest string, err error) {
 	return ops[i:], nil
 }
 
+// AddToStored returns a stored sketch, which may be empty, with entries added. The entries are as for Encode.
+func AddToStored(stored string, entries []Entry) ([]byte, error) {
+	if stored == "" {
+		return Encode(entries), nil
+	}
+	var union Sketch
+	if err := union.Merge(stored); err != nil {
+		return nil, err
+	}
+	for _, e := range entries {
+		union.Add(e)
+	}
+	return Encode(union.Entries()), nil
+}
+
 // Encode returns the stored form of entries that are one to a register, in order.
 func Encode(entries []Entry) []byte {
 	stored := append(make([]byte, 0, min(headerLen+3*len(entries), maxSparseLen)+5), sparseHeader...)

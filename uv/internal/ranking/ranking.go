@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"encoding/binary"
 	"errors"
+	"maps"
 	"slices"
 	"strings"
 )
@@ -24,29 +25,10 @@ func Compare(a, b Page) int {
 	return strings.Compare(a.Name, b.Name)
 }
 
-// Best keeps the first N of the pages that it is offered, in memory for twice as many.
-type Best struct {
-	N     int
-	pages []Page
-	last  *Page // the Nth so far
-}
-
-// Offer shows b a page that it has not seen.
-func (b *Best) Offer(p Page) {
-	if b.last != nil && Compare(p, *b.last) > 0 {
-		return
-	}
-	b.pages = append(b.pages, p)
-	if len(b.pages)/2 > b.N {
-		b.last = new(b.Pages()[b.N-1])
-	}
-}
-
-// Pages returns the first N pages, in order.
-func (b *Best) Pages() []Page {
-	slices.SortFunc(b.pages, Compare)
-	b.pages = b.pages[:min(b.N, len(b.pages))]
-	return b.pages
+// First sorts pages, and returns the first n.
+func First(pages []Page, n int) []Page {
+	slices.SortFunc(pages, Compare)
+	return pages[:min(n, len(pages))]
 }
 
 // Head is what is known of the views of one shard's pages over some days: bounds
@@ -57,7 +39,7 @@ type Head struct {
 	Capped bool
 
 	listed map[string]bounds
-	rest   int64 // the most views that a page has if it is not listed
+	rest   int64 // A page that is not listed has at most so many views.
 }
 
 // bounds says that a page has from least to rest+lead views. Both add up over
@@ -96,11 +78,13 @@ func (h *Head) Add(other *Head) {
 // Exact reports whether h lists every page, with its very views.
 func (h *Head) Exact() bool { return h.rest == 0 }
 
-// OfferTo offers best each listed page, with the least views that it has.
-func (h *Head) OfferTo(best *Best) {
+// Pages returns each listed page, with the least views that it has.
+func (h *Head) Pages() []Page {
+	pages := make([]Page, 0, len(h.listed))
 	for page, b := range h.listed {
-		best.Offer(Page{Name: page, Views: b.least})
+		pages = append(pages, Page{Name: page, Views: b.least})
 	}
+	return pages
 }
 
 // Trim keeps only the n pages that may have the most views.
@@ -108,14 +92,10 @@ func (h *Head) Trim(n int) {
 	if len(h.listed) <= n {
 		return
 	}
-	best := Best{N: n + 1}
-	for page, b := range h.listed {
-		best.Offer(Page{Name: page, Views: b.lead})
-	}
-	pages, kept := best.Pages(), make(map[string]bounds, n)
-	cutLead := pages[n].Views
-	for _, p := range pages[:n] {
-		kept[p.Name] = bounds{least: h.listed[p.Name].least, lead: p.Views - cutLead}
+	pages := slices.SortedFunc(maps.Keys(h.listed), func(a, b string) int { return cmp.Compare(h.listed[b].lead, h.listed[a].lead) })
+	cutLead, kept := h.listed[pages[n]].lead, make(map[string]bounds, n)
+	for _, page := range pages[:n] {
+		kept[page] = bounds{least: h.listed[page].least, lead: h.listed[page].lead - cutLead}
 	}
 	h.listed, h.rest = kept, h.rest+cutLead
 }
@@ -123,14 +103,17 @@ func (h *Head) Trim(n int) {
 // Contenders returns the pages that may be among the first n, given a head for
 // each shard. It returns false if a page that no head lists may be among them.
 func Contenders(heads []Head, n int) (pages []string, ok bool) {
-	best, unlisted := Best{N: n}, int64(0)
-	for i := range heads {
-		heads[i].OfferTo(&best)
-		unlisted = max(unlisted, heads[i].rest)
+	var (
+		listed   []Page
+		unlisted int64 // No page that is not listed has more views.
+		bar      Page  // At least n pages are sure to reach this, or else it has no views.
+	)
+	for _, h := range heads {
+		listed = append(listed, h.Pages()...)
+		unlisted = max(unlisted, h.rest)
 	}
-	var bar Page // At least n pages are sure to reach it, or else it has no views.
-	if first := best.Pages(); len(first) == n {
-		bar = first[n-1]
+	if len(listed) >= n {
+		bar = First(listed, n)[n-1]
 	}
 	if unlisted > 0 && unlisted >= bar.Views {
 		return nil, false

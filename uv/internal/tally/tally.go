@@ -19,11 +19,13 @@ import (
 const PagePrefix = "="
 
 const (
-	// MaxVisits is the most items of the input in a chunk, rejected ones included.
-	MaxVisits = 1 << 24
+	// MaxItems is the most items of the input in a chunk, rejected ones included.
+	MaxItems = 1 << 24
 
-	maxBytes   = 64 << 20 // of pages, each counted once for each stamp
-	pageWeight = 256      // what a page counts for, beyond its length
+	// A chunk is also full when its pages take maxBytes. A page takes its length and
+	// pageWeight more, once for each stamp at which it has visits.
+	maxBytes   = 64 << 20
+	pageWeight = 256
 )
 
 // Among many pages, nearly every visit would miss the processor's caches. So from
@@ -38,7 +40,7 @@ const (
 // Stamp is the time of a visit, as finely as a counter keeps it.
 type Stamp struct {
 	Day  period.Day
-	Hour int // from the start of the day; always 0 if hours are not kept
+	Hour int // This counts from the start of the day. It is 0 if hours are not kept.
 }
 
 // Chunk holds visits until they are stored. The zero value is empty.
@@ -53,6 +55,8 @@ type Chunk struct {
 // Tally is a chunk's visits at one stamp.
 type Tally struct {
 	Stamp Stamp
+	// Rejection, which the caller may set, says why these visits cannot be stored.
+	Rejection error
 	// Pages holds the visits by page. Those that have no page are under "".
 	Pages map[string]*Visits
 	// Site is all the visits together. Chunk.Finish fills it in.
@@ -60,8 +64,8 @@ type Tally struct {
 	// Digest tells these visits from any others. Chunk.Finish fills it in.
 	Digest string
 
-	index  int     // in Chunk.tallies
-	newest *Visits // saves the look-up while there is just one page
+	index  int     // This is its place in Chunk.tallies.
+	newest *Visits // This saves the look-up while there is just one page.
 }
 
 // Visits is the visits to one page, or to the site.
@@ -71,7 +75,7 @@ type Visits struct {
 	// Entries are the visitors. After Chunk.Finish they are one to a register, in order.
 	Entries []hll.Entry
 
-	sketch *hll.Sketch // takes the further visitors once Entries is as large
+	sketch *hll.Sketch // This takes the further visitors once Entries needs as much memory as a sketch.
 }
 
 func (v *Visits) page() string { return v.Label[len(PagePrefix):] }
@@ -91,18 +95,18 @@ func (v *Visits) add(visitor hll.Entry) {
 // Full reports whether the chunk has as many pages as it may hold.
 func (c *Chunk) Full() bool { return c.bytes >= maxBytes }
 
-// At returns the tally for a stamp.
-func (c *Chunk) At(stamp Stamp) *Tally {
-	t := c.byStamp[stamp]
-	if t == nil {
-		if c.byStamp == nil {
-			c.byStamp = map[Stamp]*Tally{}
-		}
-		t = &Tally{Stamp: stamp, Pages: map[string]*Visits{}, index: len(c.tallies)}
-		c.byStamp[stamp] = t
-		c.tallies = append(c.tallies, t)
+// At returns the tally for a stamp, and whether it had to be made.
+func (c *Chunk) At(stamp Stamp) (t *Tally, isNew bool) {
+	if t := c.byStamp[stamp]; t != nil {
+		return t, false
 	}
-	return t
+	if c.byStamp == nil {
+		c.byStamp = map[Stamp]*Tally{}
+	}
+	t = &Tally{Stamp: stamp, Pages: map[string]*Visits{}, index: len(c.tallies)}
+	c.byStamp[stamp] = t
+	c.tallies = append(c.tallies, t)
+	return t, true
 }
 
 // Add counts a visit in t, which is one of the chunk's tallies.
@@ -154,12 +158,12 @@ func (c *Chunk) emptyBin(bin *[]byte) {
 	*bin = (*bin)[:0]
 }
 
-// Finish returns the tallies in the order of time, and leaves the chunk empty.
+// Finish returns the tallies that have no Rejection, in the order of time, and leaves the chunk empty.
 func (c *Chunk) Finish() []*Tally {
 	for i := range c.bins {
 		c.emptyBin(&c.bins[i])
 	}
-	tallies := c.tallies
+	tallies := slices.DeleteFunc(c.tallies, func(t *Tally) bool { return t.Rejection != nil })
 	*c = Chunk{bins: c.bins}
 	var scratch hll.Sketch
 	for _, t := range tallies {

@@ -16,7 +16,8 @@ func TestWhereAChunkEnds(t *testing.T) {
 		visits int64
 	)
 	for ; !chunk.Full(); visits++ {
-		chunk.Add(chunk.At(Stamp{Day: period.Day(2 - visits%2)}), fmt.Sprintf("/%0300d", visits), hll.EntryOf("a"))
+		tally, _ := chunk.At(Stamp{Day: period.Day(2 - visits%2)})
+		chunk.Add(tally, fmt.Sprintf("/%0300d", visits), hll.EntryOf("a"))
 	}
 	tallies := chunk.Finish()
 	suite.Equal(t, []int64{int64(tallies[0].Stamp.Day), tallies[0].Site.Views + tallies[1].Site.Views}, []int64{1, visits})
