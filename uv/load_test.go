@@ -182,8 +182,8 @@ func TestLoadInChunks(t *testing.T) {
 	suite.Equal(t, e.Admin.HExists(t.Context(), keysWith(t, e, ":loads")[0], "g2_xhOe0Gx4Ty1_Yn6He.15422.0.site").Val(), true)
 }
 
-// TestHitDuringSwap loads into sketches that exist, and lands a hit after each round trip in turn.
-func TestHitDuringSwap(t *testing.T) {
+// TestHitDuringLoad loads into a sketch that exists and two new ones, and lands hits after each round trip in turn.
+func TestHitDuringLoad(t *testing.T) {
 	t.Parallel()
 	e := suite.New(t)
 	e.SetNow(noon(jan1))
@@ -192,15 +192,17 @@ func TestHitDuringSwap(t *testing.T) {
 	all := []uv.Visit{visit(jan1, "/", "first")}
 	hit(t, c, all...)
 	for after := range 9 {
-		var visits []uv.Visit
+		fresh, beside := fmt.Sprint("/fresh", after), fmt.Sprint("/beside", after)
+		visits := []uv.Visit{visit(jan1, fresh, "loaded"), visit(jan1, beside, "loaded")}
 		for i := range 100 {
 			visits = append(visits, visit(jan1, "/", fmt.Sprint(after, "/", i)))
 		}
 		trips := 0
 		spy.After(func([]redis.Cmder) (err error) {
 			if trips++; trips == after+1 {
-				all = append(all, visit(jan1, "/", fmt.Sprint(after)))
-				err = writer.Hit(t.Context(), all[len(all)-1])
+				hits := []uv.Visit{visit(jan1, "/", fmt.Sprint(after)), visit(jan1, fresh, "hit")}
+				all = append(all, hits...)
+				err = errors.Join(writer.Hit(t.Context(), hits[0]), writer.Hit(t.Context(), hits[1]))
 			}
 			return err
 		})
@@ -211,10 +213,10 @@ func TestHitDuringSwap(t *testing.T) {
 	expectTTL(t, e, "2025-01-01", 2*day+day/2)
 	atOnce := suite.Must(uv.Open(t.Context(), e.Client, "at once", uv.Config{}))(t)
 	load(t, atOnce, "log", all)
-	suite.Equal(t, count(t, c, jan1.Span(), "/"), count(t, atOnce, jan1.Span(), "/"))
+	suite.Equal(t, ranking(t, c, jan1.Span(), 99), ranking(t, atOnce, jan1.Span(), 99))
 }
 
-// TestLoadIntoADenseSketch adds few visitors, which are sent one by one, and then many, for which the sketch is swapped.
+// TestLoadIntoADenseSketch adds few visitors, and then many.
 func TestLoadIntoADenseSketch(t *testing.T) {
 	t.Parallel()
 	e := suite.New(t)

@@ -77,8 +77,8 @@ func (w *chunkWriter) readSketches(p place, uploads []upload) {
 }
 
 // replaceSketches joins each upload with the sketch that was read, if there was one, and queues
-// a script that stores the results whole. That is 2.4 times as fast as PFADD on a day that has
-// begun, and more on a new one. PFADD remains for a sketch that a hit has changed since the read.
+// a script that stores the results whole. That makes a load 2.4 times as fast as PFADD does,
+// even on a day that has begun. PFADD remains for when a hit has come in since the read.
 func (w *chunkWriter) replaceSketches(p place, uploads []upload, read []any) error {
 	keys := []string{w.counter.tokenKey(p.shard, p.day)}
 	args := []any{int(p.day), w.counter.keep.TTL(p.day)}
@@ -92,8 +92,8 @@ func (w *chunkWriter) replaceSketches(p place, uploads []upload, read []any) err
 	}
 	cmd := w.pipe.Batch().Run(loadReplaceScript, keys, args...)
 	w.pipe.Then(func() error {
-		changed, err := cmd.Int64Slice()
-		for _, i := range changed {
+		left, err := cmd.Int64Slice()
+		for _, i := range left {
 			w.addElements(p, uploads[i])
 		}
 		return err
