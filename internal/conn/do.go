@@ -75,11 +75,7 @@ func (c *Client) doShared(ctx context.Context, b *Batch) error {
 func (c *Client) doAlone(ctx context.Context, b *Batch) error {
 	j := newJob(ctx, nil)
 	j.cmds, j.writes, j.dequeued = slices.Clone(b.cmds), anyWrites(b.cmds), true
-	if ctx.Done() == nil {
-		c.send([]*job{j})
-	} else {
-		go c.send([]*job{j})
-	}
+	go c.send([]*job{j})
 	return c.wait(ctx, j, nil)
 }
 

@@ -6,7 +6,6 @@ import (
 	"slices"
 
 	"github.com/cespare/xxhash/v2"
-	"github.com/redis/go-redis/v9"
 
 	"github.com/tallybit/tallybit/internal/conn"
 )
@@ -21,7 +20,7 @@ const (
 )
 
 // Allot returns the offsets of some mapped ids of one shard, as Redis holds them, and
-// gives one to those that have none. The shard must have been begun.
+// gives one to those that have none. The shard must have its marker.
 //
 // A failover can take offsets back. So a script that uses them must first see that
 // ListKey still has the id of each of checks at its offset, or has it erased.
@@ -58,8 +57,8 @@ type allotment struct {
 	checks  []Place           // The highest offset that each command found.
 }
 
-// searchList reads the shard's whole list of ids, if enough of it is wanted. With it, a load
-// of known users runs at 1.7M records a second; by the buckets alone it ran at 0.5M.
+// searchList reads the shard's whole list of ids, if enough of it is wanted. That makes a
+// load of known users three times as fast as asking the buckets alone.
 func (a *allotment) searchList(ctx context.Context) error {
 	if len(a.places) < idsPerAllot {
 		return nil
@@ -79,31 +78,26 @@ func (a *allotment) searchList(ctx context.Context) error {
 
 // searchPart reads the list from the offset first up to end.
 func (a *allotment) searchPart(ctx context.Context, first, end int) error {
-	var (
-		b    conn.Batch
-		cmds []*redis.StringSliceCmd
-		key  = a.shards.ListKey(a.shard)
-	)
-	for at := first; at < end; at += idsPerRange {
-		cmd := redis.NewStringSliceCmd(ctx, "lrange", key, at, at+idsPerRange-1)
-		b.Add(conn.Read, key, cmd)
-		cmds = append(cmds, cmd)
+	offsets := make([]int, end-first)
+	for i := range offsets {
+		offsets[i] = first + i
 	}
-	b.AddWork((end - first) / idsSkipped)
-	if err := a.shards.client.Do(ctx, &b); err != nil {
+	stored, err := a.shards.storedAt(ctx, a.shard, offsets)
+	if err != nil {
 		return err
 	}
-	for n, cmd := range cmds {
+	for ids := range slices.Chunk(stored, idsPerRange) { // Each chunk came from one command.
 		var highest *Place
-		for i, id := range cmd.Val() {
+		for i, id := range ids {
 			if number, wanted := a.numbers[id]; wanted {
 				highest = &a.places[number]
-				highest.Offset = first + n*idsPerRange + i
+				highest.Offset = first + i
 			}
 		}
 		if highest != nil {
 			a.checks = append(a.checks, *highest)
 		}
+		first += len(ids)
 	}
 	return nil
 }
@@ -129,7 +123,7 @@ func (a *allotment) askBuckets(ctx context.Context) error {
 // runAllot runs the script once, for places that are sorted by bucket.
 func (a *allotment) runAllot(ctx context.Context, places []*Place) error {
 	list := a.shards.ListKey(a.shard)
-	keys, args := []string{list, madeKey(list)}, make([]any, 0, 2*len(places))
+	keys, args := []string{list, a.shards.Markers.Key(a.shard)}, make([]any, 0, 2*len(places))
 	for rest := places; len(rest) > 0; {
 		n := 1
 		for n < len(rest) && rest[n].bucket == rest[0].bucket {
@@ -149,7 +143,7 @@ func (a *allotment) runAllot(ctx context.Context, places []*Place) error {
 	}
 	offsets, err := cmd.Int64Slice()
 	if err != nil || len(offsets) != len(places) {
-		return a.shards.Lost(a.shard)
+		return a.shards.Markers.Lost(a.shard)
 	}
 	for i, p := range places {
 		p.Offset = int(offsets[i])

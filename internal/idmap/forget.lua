@@ -1,12 +1,13 @@
 -- Removes an id from both directions of the map.
--- KEYS     the list of ids, the record of buckets made, the id's bucket
--- ARGV[1]  the id
-local offset = redis.call('HGET', KEYS[3], ARGV[1])
+-- KEYS  the list of ids, the record of buckets made (which is not used), the id's bucket
+-- ARGV  the id
+local list, bucket, id = KEYS[1], KEYS[3], ARGV[1]
+local offset = redis.call('HGET', bucket, id)
 if offset then
-  local listed = redis.call('LINDEX', KEYS[1], offset) == ARGV[1]
+  local listed = redis.call('LINDEX', list, offset) == id
   -- The empty field keeps the bucket in being: one that is gone counts as lost.
-  redis.call('HSET', KEYS[3], '', '')
-  redis.call('HDEL', KEYS[3], ARGV[1])
-  if listed then redis.call('LSET', KEYS[1], offset, '') end
+  redis.call('HSET', bucket, '', '')
+  redis.call('HDEL', bucket, id)
+  if listed then redis.call('LSET', list, offset, '') end
 end
 return 0

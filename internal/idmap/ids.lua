@@ -9,12 +9,12 @@ local function bucketNumber(bucket)
   return string.match(bucket, '%d+$')
 end
 
--- find looks an id up. begun says that the key made is known to have been created.
-local function find(id, begun, list, made, bucket)
+-- find looks an id up. has_marker says that the key made is known to have been created.
+local function find(id, has_marker, list, made, bucket)
   local offset = call('HGET', bucket, id)
   if offset then return offset end
   if call('EXISTS', bucket) == 1 then return nil, UNKNOWN end
-  if call('EXISTS', made) == 0 then return nil, begun and LOST or UNKNOWN end
+  if call('EXISTS', made) == 0 then return nil, has_marker and LOST or UNKNOWN end
   return nil, call('GETBIT', made, bucketNumber(bucket)) == 1 and LOST or UNKNOWN
 end
 

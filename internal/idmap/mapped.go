@@ -17,7 +17,7 @@ import (
 //	ids:made    string  bit 7 says that bucket 7 was made
 //
 // Each kind shows which of the others must exist, so that a lost key is noticed before
-// an offset is handed out again. The layout shows that ids:made must exist; see loss.go.
+// an offset is handed out again. The layout shows that ids:made must exist; see store.Markers.
 const (
 	idsPerRange = 2000 // The most ids in one LRANGE.
 	idsSkipped  = 16   // Reading past this many ids costs less than another command.
@@ -47,17 +47,16 @@ var (
 // ListKey returns the key of a shard's list of ids.
 func (s *Shards) ListKey(shard int) string { return string(s.Slot(shard)) + ":ids" }
 
-func madeKey(list string) string               { return list + ":made" } // See store.MappedMarkerPart.
 func bucketKey(list string, bucket int) string { return list + ":" + strconv.Itoa(bucket) }
 
 // AppendKeys appends the keys that a script needs for one user: for a mapped id the
 // three that find and allot take, and for a dense id the shard's marker.
 func (s *Shards) AppendKeys(keys []string, p Place) []string {
 	if !s.Mapped() {
-		return append(keys, s.markerKey(p.Shard))
+		return append(keys, s.Markers.Key(p.Shard))
 	}
 	list := s.ListKey(p.Shard)
-	return append(keys, list, madeKey(list), bucketKey(list, p.bucket))
+	return append(keys, list, s.Markers.Key(p.Shard), bucketKey(list, p.bucket))
 }
 
 // WidthWith appends to b what it takes to know how many offsets a shard has. Call width once b has succeeded.
@@ -102,7 +101,7 @@ func (s *Shards) storedAt(ctx context.Context, shard int, offsets []int) ([]stri
 	for i, run := range runs {
 		got := cmds[i].Val()
 		if len(got) <= run[len(run)-1]-run[0] {
-			return nil, s.Lost(shard)
+			return nil, s.Markers.Lost(shard)
 		}
 		for _, offset := range run {
 			stored = append(stored, got[offset-run[0]])

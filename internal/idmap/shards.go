@@ -3,7 +3,6 @@ package idmap
 import (
 	"context"
 	"strconv"
-	"sync/atomic"
 
 	"github.com/cespare/xxhash/v2"
 
@@ -19,12 +18,13 @@ type Shards struct {
 	Count int
 	// Size is the number of offsets in a shard of dense ids, and zero for mapped ids.
 	Size int
+	// Markers show whether a shard has lost its data. Make the marker before each write to a shard.
+	Markers store.Markers
 
 	client  *conn.Client
 	layout  *store.Layout
-	ids     uint64        // This is the number of ids in the dense range.
-	buckets int           // This is the number of buckets in each mapped shard.
-	begun   []atomic.Bool // This says for each shard whether Begun has ever been true.
+	ids     uint64 // This is the number of ids in the dense range.
+	buckets int    // This is the number of buckets in each mapped shard.
 }
 
 // Mapped reports whether only Redis knows an id's offset.
@@ -65,7 +65,7 @@ func (ids IDs[ID]) Bind(l *store.Layout) (*IDMap[ID], error) {
 			return nil, err
 		}
 		s.Size, s.Count = int(size), int((ids.count-1)/uint64(size))+1
-		s.begun = make([]atomic.Bool, s.Count)
+		s.Markers = l.Markers(s.Count)
 		return &IDMap[ID]{Shards: s, ids: ids}, nil
 	}
 	shards, err := l.Int("shards", 1, MaxExpected/usersPerShard)
@@ -74,7 +74,7 @@ func (ids IDs[ID]) Bind(l *store.Layout) (*IDMap[ID], error) {
 	}
 	buckets, err := l.Int("buckets", 1, usersPerShard)
 	s.Count, s.buckets = int(shards), int(buckets)
-	s.begun = make([]atomic.Bool, s.Count)
+	s.Markers = l.IDMapMarkers(s.Count, s.buckets)
 	return &IDMap[ID]{Shards: s, ids: ids}, err
 }
 

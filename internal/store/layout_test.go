@@ -110,6 +110,7 @@ func TestLateReadUndoesNothing(t *testing.T) {
 
 // An idle process must not act on its old copy of the layout, however long the new read takes.
 func TestIdleProcessWaitsForTheLayout(t *testing.T) {
+	t.Parallel()
 	e := suite.New(t)
 	ctx, spy := t.Context(), e.Spy(t)
 	idle := suite.Must(space(t, spy.Conn, "s").Open(ctx, fields(store.IntField("size", 1, 0))))(t)
@@ -148,6 +149,7 @@ func TestZones(t *testing.T) {
 }
 
 func TestKeepPolicy(t *testing.T) {
+	t.Parallel()
 	e := suite.New(t)
 	ctx, day := t.Context(), period.Date(2025, time.March, 10)
 	open := func(days int) store.Keep {
@@ -188,6 +190,29 @@ func TestDropSparesNeighbours(t *testing.T) {
 	suite.Equal(t, e.Keys(t), nil)
 }
 
+func TestInterruptedDropSaysSo(t *testing.T) {
+	e := suite.New(t)
+	s := space(t, e.Conn, "s")
+	suite.Must(s.Open(t.Context(), store.Spec{}))(t)
+	ctx, cancel := context.WithCancel(t.Context())
+	seen := 0
+	for shard := range 2 {
+		suite.OK(t, e.Admin.Set(ctx, s.Shard(shard).Key("data"), 1, 0).Err())
+	}
+	var mu sync.Mutex
+	err := s.DropWhere(ctx, func(string) bool {
+		mu.Lock()
+		defer mu.Unlock()
+		seen++
+		if seen == 2 {
+			cancel()
+		}
+		return true
+	})
+	suite.Is(t, err, context.Canceled)
+	suite.Is(t, err, redisx.ErrUnknownOutcome)
+}
+
 func TestWrappedClientIsNotTakenForOneNode(t *testing.T) {
 	e := suite.New(t)
 	wrapped := struct{ redis.UniversalClient }{e.Redis}
@@ -217,6 +242,7 @@ func TestEmptyNameIsRefused(t *testing.T) {
 }
 
 func TestFastClockShortensNoLife(t *testing.T) {
+	t.Parallel()
 	e := suite.New(t)
 	ctx, today := t.Context(), period.DayOf(time.Now(), time.UTC)
 	e.SetNow(time.Now().Add(100 * 24 * time.Hour))

@@ -3,6 +3,7 @@ package store
 import (
 	"context"
 	"strconv"
+	"sync/atomic"
 
 	"github.com/redis/go-redis/v9"
 
@@ -11,12 +12,17 @@ import (
 )
 
 const (
-	markerPart      = ":%marker"
 	markersPerGroup = 32
-	// MappedMarkerPart ends the key that package idmap uses as the marker of a shard of mapped ids.
-	MappedMarkerPart = ":ids:made"
 	// survivorField is in a layout that was created although a marker of an earlier one was there.
 	survivorField = "survivor"
+)
+
+// markerNames are the end of a marker's key, and the layout field that records its group.
+type markerNames struct{ keyEnd, fieldStart, fieldValue string }
+
+var (
+	plainMarkers = markerNames{keyEnd: ":%marker", fieldStart: "marked-", fieldValue: "1"}
+	idMapMarkers = markerNames{keyEnd: ":ids:made", fieldStart: "id-group-", fieldValue: "begun"}
 )
 
 // Markers let a report tell a shard that is empty from one whose node has lost its data.
@@ -25,20 +31,41 @@ const (
 // write, with those of its neighbours, and the layout then records their group. Nothing
 // makes the key again, so its absence shows a loss even after writers have gone on.
 type Markers struct {
-	layout *Layout
-	shards int
+	layout  *Layout
+	shards  int
+	names   markerNames
+	buckets int           // This is the number of bits in each marker of an id map.
+	made    []atomic.Bool // This says for each group whether the layout has been seen to record it.
 }
 
 // Markers returns the markers of a structure that has so many shards.
-func (l *Layout) Markers(shards int) Markers { return Markers{layout: l, shards: shards} }
+func (l *Layout) Markers(shards int) Markers {
+	return Markers{layout: l, shards: shards, names: plainMarkers, made: make([]atomic.Bool, shards/markersPerGroup+1)}
+}
+
+// IDMapMarkers returns the markers of mapped ids. Each is also a bitmap, in which package
+// idmap records which of the shard's buckets it has made.
+func (l *Layout) IDMapMarkers(shards, buckets int) Markers {
+	m := l.Markers(shards)
+	m.names, m.buckets = idMapMarkers, buckets
+	return m
+}
 
 // Key returns the key of a shard's marker, for a script that checks it by itself.
-func (m Markers) Key(shard int) string { return string(m.layout.space.Shard(shard)) + markerPart }
+func (m Markers) Key(shard int) string { return string(m.layout.space.Shard(shard)) + m.names.keyEnd }
 
-func markerField(shard int) string { return "marked-" + strconv.Itoa(shard/markersPerGroup) }
+func (m Markers) groupField(shard int) string {
+	return m.names.fieldStart + strconv.Itoa(shard/markersPerGroup)
+}
 
 // Made reports whether the shard is known to have been given a marker.
-func (m Markers) Made(shard int) bool { return m.layout.Get(markerField(shard)) != "" }
+func (m Markers) Made(shard int) bool {
+	made := &m.made[shard/markersPerGroup]
+	if !made.Load() && m.layout.Get(m.groupField(shard)) != "" {
+		made.Store(true)
+	}
+	return made.Load()
+}
 
 // Make must come before a write to the shard. It sends something only the first time.
 func (m Markers) Make(ctx context.Context, shard int) error {
@@ -51,12 +78,16 @@ func (m Markers) Make(ctx context.Context, shard int) error {
 	var b conn.Batch
 	first := shard - shard%markersPerGroup
 	for i := first; i < min(first+markersPerGroup, m.shards); i++ {
-		b.Write("set", m.Key(i), "1")
+		if m.names == idMapMarkers {
+			b.Write("setbit", m.Key(i), m.buckets, 0) // This creates the key at its full length, and changes no bucket's bit.
+		} else {
+			b.Write("set", m.Key(i), "1")
+		}
 	}
 	if err := m.layout.space.client.Do(ctx, &b); err != nil {
 		return err
 	}
-	return m.layout.Set(ctx, Field{Name: markerField(shard), Want: "1"})
+	return m.layout.Set(ctx, Field{Name: m.groupField(shard), Want: m.names.fieldValue})
 }
 
 // MakeAll is Make for every shard.
@@ -86,8 +117,12 @@ func (m Markers) CheckWith(b *conn.Batch, shard int) (verdict func() error) {
 	}
 }
 
-// Lost returns the error for a shard whose marker was made and is gone.
+// Lost returns the error for a shard that has lost its marker, or another part of its id map.
 func (m Markers) Lost(shard int) error {
+	if m.names == idMapMarkers {
+		return errs.Errorf(errs.ErrLayout, "part of the id map at %s:ids was evicted, deleted or lost in a failover; "+
+			"after a failover repeat the call, and otherwise restore the keys or drop the structure", m.layout.space.Shard(shard))
+	}
 	return errs.Errorf(errs.ErrLayout, "the key %s is gone, so its node has lost data and any answer would be short; "+
 		"restore the node or drop the structure, or accept the loss by setting each missing marker to 1", m.Key(shard))
 }
@@ -101,8 +136,8 @@ func (s *Space) findSurvivor(ctx context.Context) (string, error) {
 	var b conn.Batch
 	looks := map[string]*redis.Cmd{}
 	for shard := range markersPerGroup {
-		for _, part := range []string{markerPart, MappedMarkerPart} {
-			key := string(s.Shard(shard)) + part
+		for _, names := range []markerNames{plainMarkers, idMapMarkers} {
+			key := string(s.Shard(shard)) + names.keyEnd
 			looks[key] = b.Read("exists", key)
 		}
 	}
