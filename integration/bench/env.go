@@ -2,18 +2,14 @@ package main
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"math/rand/v2"
-	"reflect"
 	"runtime/debug"
 	"slices"
-	"sync/atomic"
+	"time"
 
 	"github.com/redis/go-redis/v9"
 
 	"github.com/tallybit/tallybit/integration/proxy"
-	"github.com/tallybit/tallybit/internal/suite"
 	"github.com/tallybit/tallybit/redisx"
 )
 
@@ -28,55 +24,70 @@ type Env struct {
 	Client *redisx.Client
 	// Redis is the plain go-redis client, for recipes.
 	Redis redis.UniversalClient
-	// Setup reaches the same data and bypasses the slow network.
-	Setup redis.UniversalClient
-	// Addrs are for peers that make their own client.
-	Addrs []string
+	// Direct reaches the same data and bypasses the slow network. It is for set-ups and checks.
+	Direct redis.UniversalClient
 	// Rand draws the inputs, from the run's seed.
 	Rand *rand.Rand
 
-	site     *site
 	name     string
+	plan     plan
+	site     *site
+	report   *report
 	auto     []autoClient
+	skipped  string
 	cleanups []func()
 }
 
-// runCase runs one case on emptied servers. The case fails by panicking.
-func (s *site) runCase(ctx context.Context, name, size string) (err error) {
-	if !slices.Contains([]string{"small", "usual", "large"}, size) {
-		return fmt.Errorf("-size %q is not small, usual or large", size)
-	}
-	e := &Env{Ctx: ctx, On: s.on, Size: size, Addrs: s.addrs, site: s, name: name, Rand: rand.New(rand.NewPCG(*seedFlag, 0))}
+// runCase runs the case on emptied servers.
+func (e *Env) runCase() {
+	defer debug.FreeOSMemory()
 	defer func() {
 		for _, cleanup := range slices.Backward(e.cleanups) {
 			cleanup()
 		}
-		if r := recover(); r != nil {
-			err = fmt.Errorf("%v", r)
-			if _, ok := r.(failure); !ok {
-				err = fmt.Errorf("%w\n%s", err, debug.Stack())
-			}
-		}
-		debug.FreeOSMemory()
 	}()
-	e.Redis = redis.NewUniversalClient(s.options())
-	e.Setup = e.Redis
-	if s.on == "network" {
-		e.Setup = s.nodes[0].Admin
+	start := time.Now()
+	e.Rand, e.Redis = rand.New(rand.NewPCG(*seedFlag, 0)), e.Dial(e.site.addrs...)
+	e.Direct = e.Redis
+	if e.On == "network" {
+		e.Direct = e.site.nodes[0].Admin
 	}
-	e.Cleanup(func() { _ = e.Redis.Close() })
 	e.Flush()
 	e.Client = must(redisx.New(e.Redis, redisx.Config{}))
-	cases[name](e)
-	return nil
+	cases[e.name](e)
+	note := e.name + " " + duration(time.Since(start))
+	if e.skipped != "" {
+		note = e.name + " is skipped on " + e.On + ", as " + e.skipped
+	}
+	e.report.notes = append(e.report.notes, note)
+}
+
+// SkipOn reports whether the topology is one of these. The case must then return, and the reason is printed.
+func (e *Env) SkipOn(reason string, topologies ...string) bool {
+	if slices.Contains(topologies, e.On) {
+		e.skipped = reason
+	}
+	return e.skipped != ""
 }
 
 // Cleanup runs fn when the case ends.
 func (e *Env) Cleanup(fn func()) { e.cleanups = append(e.cleanups, fn) }
 
-// Pick returns the value for the run's size.
-func (e *Env) Pick(small, usual, large int) int {
-	return map[string]int{"small": small, "usual": usual, "large": large}[e.Size]
+// Pick returns the size of an input. miniredis is so slow that it always gets a tenth of the small one.
+func (e *Env) Pick(small, usual int) int {
+	if e.On == "embedded" {
+		return small / 10
+	}
+	return map[string]int{"small": small, "usual": usual, "large": 10 * usual}[e.Size]
+}
+
+// Dial returns a new go-redis client, which is closed when the case ends.
+func (e *Env) Dial(addrs ...string) redis.UniversalClient {
+	options := e.site.options()
+	options.Addrs = addrs
+	rdb := redis.NewUniversalClient(options)
+	e.Cleanup(func() { _ = rdb.Close() })
+	return rdb
 }
 
 // Via returns the address at which to dial a peer's own server: on the
@@ -90,60 +101,49 @@ func (e *Env) Via(addr string) string {
 	return p.Addr
 }
 
+// masters returns a client of each server.
+func (e *Env) masters() (clients []redis.UniversalClient) {
+	if e.On == "embedded" {
+		return []redis.UniversalClient{e.Direct}
+	}
+	for _, node := range e.site.nodes {
+		clients = append(clients, node.Admin)
+	}
+	return clients
+}
+
 // Flush empties the servers.
 func (e *Env) Flush() {
-	check(suite.EachMaster(e.Ctx, e.Setup, func(ctx context.Context, node *redis.Client) error {
-		return node.FlushAll(ctx).Err()
-	}))
+	for _, master := range e.masters() {
+		check(master.FlushAll(e.Ctx).Err())
+	}
+}
+
+// onKeys sends a command for each key that matches a glob.
+func (e *Env) onKeys(glob string, command func(key string) []string) (replies Replies) {
+	for _, master := range e.masters() {
+		for cursor, more := uint64(0), true; more; more = cursor != 0 {
+			keys, next, err := master.Scan(e.Ctx, cursor, glob, 10_000).Result()
+			check(err)
+			replies, cursor = append(replies, send(e.Ctx, master, mapped(keys, command))...), next
+		}
+	}
+	return replies
+}
+
+// Deleter returns a function that deletes the keys that match a glob. It uses DEL, because
+// the server would do the work of an UNLINK while the next round is being timed.
+func (e *Env) Deleter(glob string) func() {
+	return func() { e.onKeys(glob, func(key string) []string { return []string{"del", key} }) }
 }
 
 // Bytes returns the memory used by the keys that match a glob. It is zero on miniredis.
-func (e *Env) Bytes(glob string) int64 {
+func (e *Env) Bytes(glob string) (total int64) {
 	if e.On == "embedded" {
 		return 0
 	}
-	var total atomic.Int64
-	check(suite.EachMaster(e.Ctx, e.Setup, func(ctx context.Context, node *redis.Client) error {
-		for cursor := uint64(0); ; {
-			keys, next, err := node.Scan(ctx, cursor, glob, 10_000).Result()
-			if err != nil {
-				return err
-			}
-			pipe, sizes := node.Pipeline(), make([]*redis.IntCmd, len(keys))
-			for i, key := range keys {
-				sizes[i] = pipe.MemoryUsage(ctx, key, 0)
-			}
-			if _, err := pipe.Exec(ctx); err != nil && !errors.Is(err, redis.Nil) {
-				return err
-			}
-			for _, size := range sizes {
-				total.Add(size.Val())
-			}
-			if cursor = next; cursor == 0 {
-				return nil
-			}
-		}
-	}))
-	return total.Load()
-}
-
-// failure is how a case gives up.
-type failure struct{ error }
-
-func check(err error) {
-	if err != nil {
-		panic(failure{err})
+	for _, reply := range e.onKeys(glob, func(key string) []string { return []string{"memory", "usage", key, "samples", "50000"} }) {
+		total += number(reply)
 	}
-}
-
-func must[T any](v T, err error) T {
-	check(err)
-	return v
-}
-
-// agree fails the case unless Tallybit and a peer gave the same answer.
-func agree[T any](what string, ours, theirs T) {
-	if !reflect.DeepEqual(ours, theirs) {
-		check(fmt.Errorf("%s: Tallybit says %.200s, the peer says %.200s", what, fmt.Sprint(ours), fmt.Sprint(theirs)))
-	}
+	return total
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math/rand/v2"
 	"strconv"
 	"strings"
 	"sync"
@@ -14,51 +13,36 @@ import (
 	"github.com/bsm/redislock"
 	"github.com/go-redsync/redsync/v4"
 	"github.com/go-redsync/redsync/v4/redis/goredis/v9"
-	"github.com/redis/go-redis/v9"
 
 	"github.com/tallybit/tallybit/lock"
 )
 
-func init() {
-	register("lock/calls", benchLockCalls)
-	register("lock/handover", benchLockHandover)
-}
-
 const lockTerm = time.Minute
 
-// lockHold is a held lock of any library.
-type lockHold struct{ extend, unlock func(context.Context) error }
+// heldLock is a held lock of any library.
+type heldLock struct{ extend, unlock func(context.Context) error }
 
-// lockTaker takes a lock. Without wait it returns lock.ErrHeld for one that is held.
-type lockTaker struct {
-	name, keys string
-	take       func(ctx context.Context, name string, wait bool) (lockHold, error)
+// lockLibrary takes locks. Without wait, take returns lock.ErrHeld for one that is held.
+type lockLibrary struct {
+	name string
+	take func(ctx context.Context, name string, wait bool) (heldLock, error)
 }
 
-// autoPipeliner returns a go-redis client that merges concurrent calls, for a peer to run on.
-func (e *Env) autoPipeliner() *redis.AutoPipeliner {
-	rdb := redis.NewUniversalClient(e.site.options())
-	e.Cleanup(func() { _ = rdb.Close() })
-	return must(rdb.AutoPipeline())
-}
-
-func lockOurs(e *Env, cfg lock.Config, lockWaiting func(*lock.Mutex, context.Context) (*lock.Lease, error)) lockTaker {
-	cfg.Lease = lockTerm
-	return lockTaker{name: "Tallybit", keys: "tb:*", take: func(ctx context.Context, name string, wait bool) (lockHold, error) {
+func tallybitLocks(e *Env, owner string, takeWaiting func(*lock.Mutex, context.Context) (*lock.Lease, error)) lockLibrary {
+	return lockLibrary{name: "Tallybit", take: func(ctx context.Context, name string, wait bool) (heldLock, error) {
 		take := (*lock.Mutex).TryLock
 		if wait {
-			take = lockWaiting
+			take = takeWaiting
 		}
-		lease, err := take(must(lock.New(e.Client, name, cfg)), ctx)
-		return lockHold{extend: func(ctx context.Context) error { return lease.Extend(ctx, lockTerm) }, unlock: lease.Unlock}, err
+		lease, err := take(must(lock.New(e.Client, name, lock.Config{Lease: lockTerm, Owner: owner})), ctx)
+		return heldLock{extend: func(ctx context.Context) error { return lease.Extend(ctx, lockTerm) }, unlock: lease.Unlock}, err
 	}}
 }
 
-// lockPeers gives the peers the retry settings of their documentation: 50 to
-// 250 ms for redsync, and 100 ms, the shorter of its two examples, for redislock.
-func lockPeers(e *Env) []lockTaker {
+// redsyncLocks retries after 50 to 250 ms, which is its default.
+func redsyncLocks(e *Env) lockLibrary {
 	rs := redsync.New(goredis.NewPool(e.Redis))
-	redsyncTake := func(ctx context.Context, name string, wait bool) (lockHold, error) {
+	return lockLibrary{name: "redsync", take: func(ctx context.Context, name string, wait bool) (heldLock, error) {
 		m := rs.NewMutex("redsync:"+name, redsync.WithExpiry(lockTerm))
 		take := m.TryLockContext
 		if wait {
@@ -68,142 +52,115 @@ func lockPeers(e *Env) []lockTaker {
 		if _, taken := errors.AsType[*redsync.ErrTaken](err); taken || errors.Is(err, redsync.ErrFailed) {
 			err = lock.ErrHeld
 		}
-		return lockHold{
+		return heldLock{
 			extend: func(ctx context.Context) error { _, err := m.ExtendContext(ctx); return err },
 			unlock: func(ctx context.Context) error { _, err := m.UnlockContext(ctx); return err },
 		}, err
-	}
-	redislockOn := func(peer string, rdb redislock.RedisClient) lockTaker {
-		rl := redislock.New(rdb)
-		return lockTaker{name: peer, keys: peer + ":*", take: func(ctx context.Context, name string, wait bool) (lockHold, error) {
-			var options redislock.Options
-			if wait {
-				options.RetryStrategy = redislock.LinearBackoff(100 * time.Millisecond)
-			}
-			l, err := rl.Obtain(ctx, peer+":"+name, lockTerm, &options)
-			if errors.Is(err, redislock.ErrNotObtained) {
-				err = lock.ErrHeld
-			}
-			return lockHold{extend: func(ctx context.Context) error { return l.Refresh(ctx, lockTerm, nil) }, unlock: l.Release}, err
-		}}
-	}
-	return []lockTaker{
-		{name: "redsync", keys: "redsync:*", take: redsyncTake}, redislockOn("redislock", e.Redis), redislockOn("redislock, auto-pipelined", e.autoPipeliner()),
-	}
+	}}
 }
 
-func benchLockCalls(e *Env) {
-	plain, peers, holding := lockOurs(e, lock.Config{}, (*lock.Mutex).Lock), lockPeers(e), e.Pick(300, 3000, 30_000)
-	if e.On == "embedded" {
-		holding = 300
+// redislockLocks retries after 100 ms, the shorter of the two examples in its documentation.
+func redislockLocks(peer string, rdb redislock.RedisClient) lockLibrary {
+	client := redislock.New(rdb)
+	return lockLibrary{name: peer, take: func(ctx context.Context, name string, wait bool) (heldLock, error) {
+		var options redislock.Options
+		if wait {
+			options.RetryStrategy = redislock.LinearBackoff(100 * time.Millisecond)
+		}
+		l, err := client.Obtain(ctx, peer+":"+name, lockTerm, &options)
+		if errors.Is(err, redislock.ErrNotObtained) {
+			err = lock.ErrHeld
+		}
+		return heldLock{extend: func(ctx context.Context) error { return l.Refresh(ctx, lockTerm, nil) }, unlock: l.Release}, err
+	}}
+}
+
+func lockCalls(e *Env) {
+	ours := tallybitLocks(e, "", (*lock.Mutex).Lock)
+	peers := []lockLibrary{redsyncLocks(e), redislockLocks("redislock", e.Redis), redislockLocks("redislock, auto-pipelined", e.AutoPipeliner())}
+	sidesOf := func(call func(lockLibrary) Call) []Side {
+		return mapped(peers, func(l lockLibrary) Side { return Side{Name: l.name, Call: call(l)} })
 	}
 	var serial atomic.Int64
-	fresh := func() string { return "order:" + strconv.FormatInt(serial.Add(1), 10) }
-	cycle := func(t lockTaker, wait bool) Side {
-		return Side{Name: t.name, Call: func(ctx context.Context, _ *rand.Rand) error { return must(t.take(ctx, fresh(), wait)).unlock(ctx) }}
+	newName := func() string { return "order:" + strconv.FormatInt(serial.Add(1), 10) }
+	cycle := func(l lockLibrary) Call {
+		return func(c *Caller) any { return noAnswer(must(l.take(c, newName(), true)).unlock(c)) }
 	}
-	// The peers have one kind of lock, so their plain one stands beside each of ours.
-	beside := func(op string, ours Side, wait bool) {
-		e.CompareCalls(Row{Op: op, Size: "separate names", Sides: []Side{ours, cycle(peers[0], wait), cycle(peers[1], wait), cycle(peers[2], wait)}})
+	excludes := func(c *Caller) {
+		for _, l := range append([]lockLibrary{ours}, peers...) {
+			name := newName()
+			held := must(l.take(c, name, true))
+			_, err := l.take(c, name, false)
+			require(errors.Is(err, lock.ErrHeld), "%s answers %v for a held lock", l.name, err)
+			check(held.unlock(c))
+		}
 	}
-	beside("Lock and Unlock", cycle(plain, true), true)
-	beside("TryLock and Unlock", cycle(plain, false), false)
-	beside("RLock and Unlock, with an owner", cycle(lockOurs(e, lock.Config{Owner: "me"}, (*lock.Mutex).RLock), true), true)
-	beside("Do", Side{Name: "Tallybit", Call: func(ctx context.Context, _ *rand.Rand) error {
-		return must(lock.New(e.Client, fresh(), lock.Config{})).Do(ctx, func(context.Context) error { return nil })
-	}}, true)
+	// Each side holds more locks than there are callers, and they take turns, since a redsync mutex is not safe for concurrent use.
+	holding := max(e.Pick(300, 3000), 300)
+	extend := func(l lockLibrary) Call {
+		var turn atomic.Int64
+		locks := sync.OnceValue(func() []heldLock {
+			locks := make([]heldLock, holding)
+			inParallel(64, holding, func(i int) { locks[i] = must(l.take(e.Ctx, newName(), false)) })
+			e.Cleanup(func() { inParallel(64, holding, func(i int) { check(locks[i].unlock(e.Ctx)) }) })
+			return locks
+		})
+		return func(c *Caller) any { return noAnswer(locks()[turn.Add(1)%int64(holding)].extend(c)) }
+	}
+	do := func(c *Caller) any {
+		return noAnswer(must(lock.New(e.Client, newName(), lock.Config{})).Do(c, func(context.Context) error { return nil }))
+	}
 
-	size := short(float64(holding)) + " held"
-	refuse, extend := Row{Op: "TryLock, refused", Size: size}, Row{Op: "Extend", Size: size}
-	for _, t := range append([]lockTaker{plain}, peers...) {
-		holds := make([]lockHold, holding)
-		lockEach(holding, func(i int) { holds[i] = must(t.take(e.Ctx, "held:"+strconv.Itoa(i), false)) })
-		defer lockEach(holding, func(i int) { check(holds[i].unlock(e.Ctx)) })
-		refuse.Sides = append(refuse.Sides, Side{Name: t.name, Keys: t.keys, Call: func(ctx context.Context, r *rand.Rand) error {
-			_, err := t.take(ctx, "held:"+strconv.Itoa(r.IntN(holding)), false)
-			agree(t.name+" refuses a held lock", true, errors.Is(err, lock.ErrHeld))
-			return nil
-		}})
-		var turn atomic.Int64 // A redsync mutex is not safe for concurrent use.
-		extend.Sides = append(extend.Sides, Side{Name: t.name, Call: func(ctx context.Context, _ *rand.Rand) error {
-			return holds[turn.Add(1)%int64(holding)].extend(ctx)
-		}})
-	}
-	e.CompareCalls(refuse)
-	e.CompareCalls(extend)
+	// The peers have one kind of lock, so it stands beside each of ours.
+	e.Run(Table{Size: "separate names", Rows: []Row{
+		{Op: "Lock and Unlock", Ours: cycle(ours), Peers: sidesOf(cycle), Check: excludes},
+		{Op: "RLock and Unlock, with an owner", Ours: cycle(tallybitLocks(e, "me", (*lock.Mutex).RLock)), Peers: sidesOf(cycle), Check: excludes},
+		{Op: "Do", Ours: do, Peers: sidesOf(cycle), Check: excludes},
+	}})
+	// Extend has a table of its own, so that its locks are not held while the other rows are timed.
+	e.Run(Table{Size: short(holding) + " held", Rows: []Row{{Op: "Extend", Ours: extend(ours), Peers: sidesOf(extend), Check: excludes}}})
 }
 
-// lockEach calls fn for 0 to n-1, from a few dozen goroutines.
-func lockEach(n int, fn func(i int)) { eachFrom(64, n, fn) }
+func lockHandover(e *Env) {
+	waiters := max(2, min(e.Pick(2, 8), 32)) // With more, redsync runs out of tries.
+	e.Run(Table{Size: strconv.Itoa(waiters) + " waiters", Rows: []Row{{
+		Op: "hand-over, median",
+		Figure: func() (string, string) {
+			ours := handoverGap(e, tallybitLocks(e, "", (*lock.Mutex).Lock), waiters)
+			peers := mapped([]lockLibrary{redsyncLocks(e), redislockLocks("redislock", e.Redis)}, func(l lockLibrary) string {
+				gap := handoverGap(e, l, waiters)
+				return fmt.Sprintf("%s %s **%sx**", l.name, duration(gap), digits(float64(gap)/float64(ours)))
+			})
+			return duration(ours), strings.Join(peers, "; ")
+		},
+	}}})
+}
 
-// eachFrom calls fn for 0 to n-1, from so many goroutines.
-func eachFrom(goroutines, n int, fn func(i int)) {
-	var (
-		wg     sync.WaitGroup
-		failed atomic.Value
-	)
-	for first := range goroutines {
-		wg.Go(func() {
-			defer func() {
-				if r := recover(); r != nil {
-					failed.Store(fmt.Sprint(r))
-				}
-			}()
-			for i := first; i < n; i += goroutines {
-				fn(i)
+// handoverGap returns the median time from the start of one holder's unlock to the
+// next one's grant. The waiters arrive at random while a first holder has the lock.
+func handoverGap(e *Env, l lockLibrary, waiters int) time.Duration {
+	var released atomic.Pointer[time.Time]
+	var holders atomic.Int64
+	work := func(held heldLock, length time.Duration) {
+		require(holders.Add(1) == 1, "%s has two holders at once", l.name)
+		time.Sleep(length)
+		holders.Add(-1)
+		released.Store(new(time.Now()))
+		check(held.unlock(e.Ctx))
+	}
+	gaps := make([]time.Duration, *roundsFlag*waiters)
+	for round := range *roundsFlag {
+		first, arrivals := must(l.take(e.Ctx, "hot", true)), e.Rand.Perm(100)
+		inParallel(waiters+1, waiters+1, func(i int) {
+			if i == waiters {
+				work(first, 120*time.Millisecond)
+				return
 			}
+			time.Sleep(time.Duration(arrivals[i]) * time.Millisecond)
+			held := must(l.take(e.Ctx, "hot", true))
+			gaps[round*waiters+i] = time.Since(*released.Load())
+			work(held, 2*time.Millisecond)
 		})
 	}
-	wg.Wait()
-	if failed.Load() != nil {
-		check(fmt.Errorf("%v", failed.Load()))
-	}
-}
-
-// benchLockHandover times the gap from the start of one holder's unlock to the
-// next one's grant. The waiters arrive at random while a first holder has the lock.
-func benchLockHandover(e *Env) {
-	waiters := e.Pick(2, 8, 32)
-	var (
-		ours  time.Duration
-		peers []string
-	)
-	for i, t := range append([]lockTaker{lockOurs(e, lock.Config{}, (*lock.Mutex).Lock)}, lockPeers(e)[:2]...) {
-		var (
-			gaps     []time.Duration
-			released atomic.Pointer[time.Time]
-			inside   atomic.Int64
-			mu       sync.Mutex
-		)
-		for range *roundsFlag {
-			work := func(hold lockHold, length time.Duration) {
-				agree("holders at once", 1, inside.Add(1))
-				time.Sleep(length)
-				inside.Add(-1)
-				released.Store(new(time.Now()))
-				check(hold.unlock(e.Ctx))
-			}
-			first, arrivals := must(t.take(e.Ctx, "hot", true)), e.Rand.Perm(100)
-			lockEach(waiters+1, func(w int) {
-				if w == waiters {
-					work(first, 120*time.Millisecond)
-					return
-				}
-				time.Sleep(time.Duration(arrivals[w]) * time.Millisecond)
-				hold := must(t.take(e.Ctx, "hot", true))
-				gap := time.Since(*released.Load())
-				mu.Lock()
-				gaps = append(gaps, gap)
-				mu.Unlock()
-				work(hold, 2*time.Millisecond)
-			})
-		}
-		gap := median(gaps, func(d time.Duration) time.Duration { return d })
-		if i == 0 {
-			ours = gap
-		} else {
-			peers = append(peers, fmt.Sprintf("%s %s **%sx**", t.name, duration(gap), digits(float64(gap)/float64(ours))))
-		}
-	}
-	e.Figure("hand-over, median", strconv.Itoa(waiters)+" waiters", duration(ours), strings.Join(peers, "; "))
+	return sorted(gaps)[len(gaps)/2]
 }

@@ -1,201 +1,193 @@
 package main
 
 import (
-	"cmp"
-	"context"
-	"encoding/csv"
-	"fmt"
 	"math"
-	"math/rand/v2"
-	"os"
-	"path/filepath"
-	"regexp"
-	"slices"
 	"strconv"
+	"sync"
 	"time"
 
-	"github.com/tallybit/tallybit/internal/suite"
 	"github.com/tallybit/tallybit/nearby"
 )
 
-func init() {
-	register("nearby/city", func(e *Env) {
-		m := nearbyCity(e, e.Pick(10_000, 1_000_000, 3_000_000))
-		if e.Size == "large" {
-			m.size += " (less than ten times the usual)"
-		}
-		m.searches()
-		m.lookups()
-		m.writes()
-	})
-	register("nearby/airports", nearbyAirports)
-	register("nearby/load", nearbyLoad)
-	register("nearby/split", nearbySplit)
-}
+const searchRadius = 3 * nearby.Kilometer
 
-// nearbyMap is one set of items, stored by Tallybit, the recipe and Tile38.
-type nearbyMap struct {
-	*Env
+// city is a set of cars, with two tags, of which one in ten has status=free.
+type city struct {
+	e      *Env
 	size   string
-	items  []nearby.Item // with two tags, of which one in ten is status=free
-	radius nearby.Distance
-	narrow nearby.Distance // a radius that holds fewer than 20 items
-	index  *nearby.Index
-	tile38 *nearbyTile38
+	cars   []nearby.Item
+	tile38 *tile38 // nil without Tile38
 }
 
-// nearbyCity spreads n items evenly over a square of 30 km.
-func nearbyCity(e *Env, n int) *nearbyMap {
-	if e.On == "embedded" {
-		n = min(n/200, 10_000) + 1000
-	}
-	m := &nearbyMap{Env: e, size: short(float64(n)) + " in a city", radius: 3 * nearby.Kilometer}
-	m.narrow = nearby.Distance(math.Round(30_000 * math.Sqrt(8/math.Pi/float64(n))))
-	for i := range n {
-		m.add(strconv.Itoa(i), nearby.Point{Lat: 39.765 + e.Rand.Float64()*0.27, Lon: 116.225 + e.Rand.Float64()*0.35})
-	}
-	return m
+// evenPlace is anywhere in a square of 30 km.
+func evenPlace(e *Env) nearby.Point {
+	return nearby.Point{Lat: 39.765 + e.Rand.Float64()*0.27, Lon: 116.225 + e.Rand.Float64()*0.35}
 }
 
-func nearbyAirports(e *Env) {
-	if e.Size != "usual" {
-		return // The file has one size.
-	}
-	file, err := os.Open(filepath.Join(suite.Root(), "..", "shared", "data", "airports.csv"))
-	if err != nil {
-		fmt.Fprintln(os.Stderr, "bench: nearby/airports is left out:", err)
-		return
-	}
-	defer file.Close()
-	m := &nearbyMap{Env: e, size: "28.3K airports", radius: 500 * nearby.Kilometer, narrow: 20 * nearby.Kilometer}
-	for _, row := range must(csv.NewReader(file).ReadAll())[1:] {
-		if p := (nearby.Point{Lat: must(strconv.ParseFloat(row[7], 64)), Lon: must(strconv.ParseFloat(row[8], 64))}); p.Validate() == nil {
-			m.add(row[0], p)
-		}
-	}
-	m.searches()
-}
-
-var nearbyFree, nearbyBusy = nearby.Tags{"status": "free", "kind": "suv"}, nearby.Tags{"status": "busy", "kind": "suv"}
-
-// add moves the point to where Redis would, so that Tile38 measures the same distances.
-func (m *nearbyMap) add(id string, p nearby.Point) {
-	middle := func(degrees, limit float64) float64 {
+func newCity(e *Env, kind string, place func(*Env) nearby.Point) *city {
+	// A car stands where Redis would put it, so that Tile38 measures the same distances.
+	snap := func(degrees, limit float64) float64 {
 		width := limit / (1 << 25)
 		return (math.Floor(degrees/width) + 0.5) * width
 	}
-	item := nearby.Item{ID: id, Point: nearby.Point{Lat: middle(p.Lat, nearby.MaxLat), Lon: middle(p.Lon, 180)}, Tags: nearbyBusy}
-	if m.Rand.IntN(10) == 0 {
-		item.Tags = nearbyFree
-	}
-	m.items = append(m.items, item)
-}
-
-func (m *nearbyMap) any(r *rand.Rand) nearby.Item { return m.items[r.IntN(len(m.items))] }
-
-// moved returns some item, up to 50 m from where it began, and now.
-func (m *nearbyMap) moved(r *rand.Rand) nearby.Item {
-	item := m.any(r)
-	item.Point.Lat += (r.Float64() - 0.5) * 0.0006
-	item.Point.Lon += (r.Float64() - 0.5) * 0.0008
-	item.At = time.Now()
-	return item
-}
-
-func (m *nearbyMap) load(ctx context.Context, x *nearby.Index, tagged bool) error {
-	report, err := x.Load(ctx, func(yield func(nearby.Item, error) bool) {
-		for _, item := range m.items {
-			if !tagged {
-				item.Tags = nil
-			}
-			if !yield(item, nil) {
-				return
-			}
+	free, busy := nearby.Tags{"status": "free", "kind": "suv"}, nearby.Tags{"status": "busy", "kind": "suv"}
+	cars := generate(e.Pick(10_000, 100_000), func(i int) nearby.Item {
+		p, tags := place(e), busy
+		if e.Rand.IntN(10) == 0 {
+			tags = free
 		}
+		return nearby.Item{ID: strconv.Itoa(i), Point: nearby.Point{Lat: snap(p.Lat, nearby.MaxLat), Lon: snap(p.Lon, 180)}, Tags: tags}
 	})
-	if err == nil {
-		agree("items stored", report.Stored, int64(len(m.items)))
-	}
-	return err
+	return &city{e: e, size: short(len(cars)) + " in a " + kind, cars: cars, tile38: dialTile38(e)}
 }
 
-func (m *nearbyMap) searches() {
-	m.index, m.tile38 = must(nearby.Open(m.Ctx, m.Client, "cars", nearby.Config{})), nearbyDialTile38(m.Env)
-	check(m.load(m.Ctx, m.index, false))
-	check(nearbyGeoAdd(m.Ctx, m.Setup, m.items))
-	if m.tile38 != nil {
-		check(m.tile38.load(m.Ctx, m.items))
-	}
-	m.memory("no tags")
-	m.search("Search, nearest 20 within "+m.radius.String(), nearby.Query{Radius: m.radius, Limit: 20}, lone, concurrent)
-	m.search("Search, fewer than 20 within "+m.narrow.String(), nearby.Query{Radius: m.narrow, Limit: 20}, lone, concurrent)
-	m.search("Search, all within "+(m.radius/6).String(), nearby.Query{Radius: m.radius / 6}, lone)
-
-	check(m.load(m.Ctx, m.index, true))
-	check(nearbySetStatus(m.Ctx, m.Setup, m.items))
-	m.memory("time and two tags")
-	m.search("Search, nearest 20 with a tag that 1 in 10 has", nearby.Query{Radius: m.radius, Limit: 20, Tags: nearby.Tags{"status": "free"}}, lone, concurrent)
+func (y *city) open(name string, cfg nearby.Config) *nearby.Index {
+	return must(nearby.Open(y.e.Ctx, y.e.Client, name, cfg))
 }
 
-// memory samples the keys, since measuring every member takes seconds.
-func (m *nearbyMap) memory(what string) {
-	if m.On == "embedded" {
-		return
-	}
-	total := 0.0
-	for _, key := range []string{"geo", "items", "times", "by:free", "by:busy"} {
-		total += float64(m.Setup.MemoryUsage(m.Ctx, "tb:{nearby:cars}:"+key, 50_000).Val())
-	}
-	peer := ""
-	if plain := float64(m.Setup.MemoryUsage(m.Ctx, nearbyGeoKey, 50_000).Val()); plain > 0 {
-		peer = "GEOADD " + digits(plain/float64(len(m.items))) + " B"
-	}
-	m.Figure("memory, "+what, m.size, digits(total/float64(len(m.items)))+" B an item", peer)
+func (y *city) load(x *nearby.Index, cars []nearby.Item) {
+	agree("the cars stored", must(x.Load(y.e.Ctx, streamOf(cars))).Stored, len(cars))
 }
 
-// searcher returns a side that searches near a random item, or at its
-// latitude if the query has a longitude. It checks some answers first.
-func (m *nearbyMap) searcher(name string, find nearbyFinder, q nearby.Query) Side {
-	somewhere := func(r *rand.Rand) nearby.Query {
-		q, p := q, m.moved(r).Point
-		q.Center = nearby.Point{Lat: p.Lat, Lon: cmp.Or(q.Center.Lon, p.Lon)}
-		return q
-	}
-	for range 3 {
-		q := somewhere(m.Rand)
-		ours, theirs := must(nearbyOurs(m.index)(m.Ctx, q)), must(find(m.Ctx, q))
-		if m.On != "embedded" { // Its GEO commands have another grid, and so other near ties.
-			agree(name+"'s hits", slices.Sorted(slices.Values(ours)), slices.Sorted(slices.Values(theirs)))
-		}
-	}
-	return nearbySide(name, func(ctx context.Context, r *rand.Rand) error { return nearbyErr(find(ctx, somewhere(r))) })
+// moved returns some car, up to 50 m from where it began, and now.
+func (y *city) moved(c *Caller) nearby.Item {
+	car := oneOf(c, y.cars)
+	car.Point.Lat += (c.Float64() - 0.5) * 0.0006
+	car.Point.Lon += (c.Float64() - 0.5) * 0.0008
+	car.At = time.Now()
+	return car
 }
 
-// searchers returns Tallybit's side and Tile38's.
-func (m *nearbyMap) searchers(find nearbyFinder, q nearby.Query) []Side {
-	sides := []Side{m.searcher("Tallybit", find, q)}
-	if m.tile38 != nil {
-		sides = append(sides, m.searcher("Tile38", m.tile38.find, q))
-	}
-	return sides
-}
-
-func (m *nearbyMap) search(op string, q nearby.Query, callers ...int) {
-	if !must(regexp.MatchString(*onlyFlag, op)) {
-		return
-	}
-	for _, n := range callers {
-		sides := m.searchers(nearbyOurs(m.index), q)
-		// In a city one GEOSEARCH of the whole radius is so slow that 256 of them would take many seconds.
-		if n == lone || m.On != "embedded" && (q.Radius <= m.narrow || len(m.items) <= 100_000) {
-			sides = append(sides, m.searcher("GEOSEARCH", nearbyGeoSearch(m.Redis), q))
-		}
-		m.Compare(Row{Op: op, Size: m.size, Callers: n, Sides: sides})
+// nearest returns a maker of queries for the nearest 20 with the tags, close to some car.
+func (y *city) nearest(tags nearby.Tags) func(*Caller) nearby.Query {
+	return func(c *Caller) nearby.Query {
+		return nearby.Query{Center: y.moved(c).Point, Radius: searchRadius, Limit: 20, Tags: tags}
 	}
 }
 
-func nearbySide(name string, call func(ctx context.Context, r *rand.Rand) error) Side {
-	return Side{Name: name, Call: call}
+// found is the answer of a search. miniredis has another grid, and so other near ties: there only the number is compared.
+func (y *city) found(c *Caller, ids []string) any {
+	if y.e.On == "embedded" || !c.wantsAnswer {
+		return len(ids)
+	}
+	return sorted(ids)
 }
 
-func nearbyErr[T any](_ T, err error) error { return err }
+func idOf(hit nearby.Hit) string { return hit.ID }
+
+func (y *city) search(x *nearby.Index, query func(*Caller) nearby.Query) Call {
+	return func(c *Caller) any { return y.found(c, mapped(must(x.Search(c, query(c))), idOf)) }
+}
+
+// samePlace checks where the last trial has moved a car.
+func (y *city) samePlace(x *nearby.Index) func(*Caller) {
+	return func(c *Caller) {
+		id := y.moved(c).ID
+		theirs := must(y.e.Direct.GeoPos(c, geoKey, id).Result())[0]
+		apart := must(x.Get(c, id)).Point.DistanceTo(nearby.Point{Lat: theirs.Latitude, Lon: theirs.Longitude})
+		require(apart < 1, "the places are %v apart", apart)
+	}
+}
+
+func nearbyCity(e *Env) {
+	y := newCity(e, "city", evenPlace)
+	x, id, nearest := y.open("cars", nearby.Config{}), func(c *Caller) string { return oneOf(c, y.cars).ID }, y.nearest(nil)
+	load := sync.OnceFunc(func() {
+		y.load(x, y.cars)
+		addPlaces(e, e.Direct, geoKey, y.cars)
+		addStatuses(e, e.Direct, y.cars)
+		y.tile38.load(y.cars)
+	})
+	e.Run(Table{Size: y.size, Setup: load, Rows: []Row{{
+		Op: "Search, nearest 20 within 3 km", Trials: 3, MaxCallers: dispatchers,
+		Ours:  y.search(x, nearest),
+		Peers: append(y.searchTile38(nearest), y.geoSearch("GEOSEARCH", 20)),
+	}, {
+		Op: "Page, two of 20", Trials: 3, MaxCallers: 1,
+		Ours: func(c *Caller) any {
+			q := nearest(c)
+			hits, next, err := x.Page(c, q)
+			check(err)
+			if next != "" {
+				q.After = next
+				hits = append(hits, mustFirst(x.Page(c, q))...)
+			}
+			return y.found(c, mapped(hits, idOf))
+		},
+		Peers: []Side{y.geoSearch("one GEOSEARCH of 40", 40)},
+	}, {
+		Op:     "Get",
+		Ours:   func(c *Caller) any { return must(x.Get(c, id(c))).Tags["status"] },
+		Recipe: func(c *Caller) Cmds { id := id(c); return Cmds{{"hget", statusKey, id}, {"geopos", geoKey, id}} },
+		Answer: firstReply,
+	}, {
+		Op:     "Distance",
+		Ours:   func(c *Caller) any { must(x.Distance(c, id(c), id(c))); return nil },
+		Recipe: func(c *Caller) Cmds { return Cmds{{"geodist", geoKey, id(c), id(c)}} },
+		Check: func(c *Caller) {
+			ours, theirs := must(x.Distance(c, "0", "1")), must(e.Direct.GeoDist(c, geoKey, "0", "1", "m").Result())
+			require(math.Abs(float64(ours)-theirs) < 1, "the distances are %v and %v m", ours, theirs)
+		},
+	}, {
+		Op:     "Put, a move with its time",
+		Ours:   func(c *Caller) any { return noAnswer(x.Put(c, y.moved(c))) },
+		Recipe: func(c *Caller) Cmds { return moveByHand(y.moved(c)) },
+		Peers:  y.moveInTile38(),
+		Check:  y.samePlace(x),
+	}, {
+		Op: "Count", MaxCallers: 1,
+		Ours:   func(c *Caller) any { return must(x.Count(c)) },
+		Recipe: func(*Caller) Cmds { return Cmds{{"zcard", geoKey}} },
+		Answer: firstReply,
+	}}})
+	// Remove has a table of its own, since its trials would take cars from the rows above.
+	e.Run(Table{Size: y.size, Setup: load, Rows: []Row{{
+		Op:     "Remove",
+		Ours:   func(c *Caller) any { return noAnswer(x.Remove(c, id(c))) },
+		Recipe: func(c *Caller) Cmds { id := id(c); return Cmds{{"zrem", geoKey, id}, {"hdel", statusKey, id}} },
+		Check:  func(c *Caller) { agree("the count", must(x.Count(c)), must(e.Direct.ZCard(c, geoKey).Result())) },
+	}, e.timedOnce("Drop", x.Drop)}})
+}
+
+func nearbyLoad(e *Env) {
+	y := newCity(e, "city", evenPlace)
+	var x *nearby.Index
+	empty := func() { e.Flush(); x = y.open("cars", nearby.Config{}) }
+	untagged := mapped(y.cars, func(car nearby.Item) nearby.Item { return nearby.Item{ID: car.ID, Point: car.Point} })
+	sameCount := func(c *Caller) { agree("the count", must(x.Count(c)), must(e.Direct.ZCard(c, geoKey).Result())) }
+	e.Run(Table{Size: y.size, Rows: []Row{{
+		Op: "Load, positions only", Items: len(y.cars), Before: empty, Keys: "tb:*", Check: sameCount,
+		Ours: func(*Caller) any { y.load(x, untagged); return nil },
+		Peers: append(
+			[]Side{{Name: "pipelined GEOADD", Before: func() {}, Keys: "{recipe}*", Call: func(*Caller) any { addPlaces(e, e.Redis, geoKey, y.cars); return nil }}},
+			sidesIf(y.tile38 != nil, Side{Name: "Tile38", Before: y.tile38.drop, Call: func(*Caller) any { y.tile38.load(y.cars); return nil }})...),
+	}, {
+		Op: "Load, time and two tags", Items: len(y.cars), Before: empty, Keys: "tb:*", Check: sameCount,
+		Ours: func(*Caller) any { y.load(x, y.cars); return nil },
+		Peers: []Side{{Name: "pipelined GEOADD and HSET of one tag", Before: func() {}, Keys: "{recipe}*", Call: func(*Caller) any {
+			addPlaces(e, e.Redis, geoKey, y.cars)
+			addStatuses(e, e.Redis, y.cars)
+			return nil
+		}}},
+	}}})
+}
+
+// nearbySplit shows what splitting costs, against a plain index.
+func nearbySplit(e *Env) {
+	y := newCity(e, "city", evenPlace)
+	plain, split := y.open("plain", nearby.Config{}), y.open("split", nearby.Config{SplitFor: len(y.cars)})
+	put := func(x *nearby.Index) Call { return func(c *Caller) any { return noAnswer(x.Put(c, y.moved(c))) } }
+	e.Run(Table{Size: y.size, Setup: func() { y.load(plain, y.cars); y.load(split, y.cars) }, Rows: []Row{{
+		Op: "Search, nearest 20, split", Trials: 3,
+		Ours:  y.search(split, y.nearest(nil)),
+		Peers: []Side{{Name: "plain index", Call: y.search(plain, y.nearest(nil))}},
+	}, {
+		Op:    "Put, a move, split",
+		Ours:  put(split),
+		Peers: []Side{{Name: "plain index", Call: put(plain)}},
+		Check: func(c *Caller) {
+			id := y.moved(c).ID
+			agree("the place", must(split.Get(c, id)).Point, must(plain.Get(c, id)).Point)
+		},
+	}}})
+}

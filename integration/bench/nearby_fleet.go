@@ -1,110 +1,118 @@
 package main
 
 import (
-	"context"
 	"math"
-	"math/rand/v2"
-	"strconv"
+	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/redis/go-redis/v9"
 
 	"github.com/tallybit/tallybit/nearby"
 )
 
-// nearbyDispatchers is how many goroutines share a fleet's index.
-const nearbyDispatchers = 64
+// dispatchers is how many goroutines share an index.
+const dispatchers = 64
 
-func init() {
-	for name, city := range map[string]func(*Env, int) *nearbyMap{"even": nearbyCity, "thinning": nearbyThinningCity} {
-		register("nearby/fleet-"+name, func(e *Env) { city(e, e.Pick(10_000, 100_000, 1_000_000)).fleet() })
-	}
+// thinningPlace has a density that falls to about a third with every 3 km from the center.
+func thinningPlace(e *Env) nearby.Point {
+	km := 3 * (e.Rand.ExpFloat64() + e.Rand.ExpFloat64())
+	north, east := math.Sincos(2 * math.Pi * e.Rand.Float64())
+	return nearby.Point{Lat: 39.9 + km*north/111, Lon: 116.4 + km*east/85}
 }
 
-// nearbyThinningCity has a density that falls to about a third with every 3 km from its center.
-func nearbyThinningCity(e *Env, n int) *nearbyMap {
-	m := nearbyCity(e, n)
-	m.size += " that thins out"
-	n, m.items = len(m.items), nil
-	for i := range n {
-		km := 3 * (e.Rand.ExpFloat64() + e.Rand.ExpFloat64())
-		north, east := math.Sincos(2 * math.Pi * e.Rand.Float64())
-		m.add(strconv.Itoa(i), nearby.Point{Lat: 39.9 + km*north/111, Lon: 116.4 + km*east/85})
+// nearbyFleet times an index that is set up as the manual's first example is: with a TTL and an indexed status.
+func nearbyFleet(e *Env, y *city) {
+	cfg, free, busy := nearby.Config{TTL: time.Hour, IndexBy: "status"}, nearby.Tags{"status": "free"}, nearby.Tags{"status": "busy"}
+	x, anyCar, freeCar := y.open("cars", cfg), y.nearest(nil), y.nearest(free)
+	outside := func(c *Caller) nearby.Query { // It is 2 km past the even city's edge.
+		q := anyCar(c)
+		q.Center.Lon = 116.6
+		return q
 	}
-	return m
-}
-
-// fleet times an index that is set up as the manual's first example is: with a TTL and an indexed status.
-func (m *nearbyMap) fleet() {
-	cfg := nearby.Config{TTL: time.Hour, IndexBy: "status"}
-	m.index, m.tile38 = must(nearby.Open(m.Ctx, m.Client, "cars", cfg)), nearbyDialTile38(m.Env)
-	check(m.load(m.Ctx, m.index, true))
-	if m.tile38 != nil {
-		m.tile38.ttl = cfg.TTL
-		check(m.tile38.load(m.Ctx, m.items))
+	move := func(c *Caller) any {
+		car := y.moved(c)
+		must(x.Move(c, car.ID, car.Point, car.At))
+		return nil
 	}
-	m.memory("a TTL, two tags, one of them indexed")
-
-	free, busy := nearby.Tags{"status": "free"}, nearby.Tags{"status": "busy"}
-	all, onlyFree := nearby.Query{Radius: m.radius, Limit: 20}, nearby.Query{Radius: m.radius, Limit: 20, Tags: free}
-	x, find := m.index, nearbyOurs(m.index)
-	findFirst := func(ctx context.Context, q nearby.Query) ([]string, error) {
-		return nearbyOurs(must(nearby.Open(ctx, m.Client, "cars", cfg)))(ctx, q)
+	loadRecipe := sync.OnceFunc(func() {
+		addPlaces(e, e.Direct, geoKey, y.cars)
+		addPlaces(e, e.Direct, freeKey, slices.DeleteFunc(slices.Clone(y.cars), func(car nearby.Item) bool { return car.Tags["status"] != "free" }))
+	})
+	var amidMovesInTile38 []Side
+	if y.tile38 != nil {
+		y.tile38.ttl = cfg.TTL
+		amidMovesInTile38 = []Side{{Name: "Tile38", Call: amidMoves(y.searchTile38(freeCar)[0].Call, y.moveInTile38()[0].Call)}}
 	}
-	ours := func(call func(context.Context, *rand.Rand) error) []Side { return []Side{nearbySide("Tallybit", call)} }
-	grid := func(tags nearby.Tags) []Side {
-		return ours(func(ctx context.Context, _ *rand.Rand) error {
-			return nearbyErr(x.Grid(ctx, nearby.Point{Lat: 39.765, Lon: 116.225}, nearby.Point{Lat: 40.035, Lon: 116.575}, 32, tags))
-		})
-	}
-	movers := append(ours(func(ctx context.Context, r *rand.Rand) error {
-		item := m.moved(r)
-		return nearbyErr(x.Move(ctx, item.ID, item.Point, item.At))
-	}), m.tile38Movers()...)
-
-	// The searches check their answers here, before any move makes the two servers differ.
-	one, both := []int{lone}, []int{lone, nearbyDispatchers}
-	for _, row := range []struct {
-		op      string
-		callers []int
-		sides   []Side
-	}{
-		{op: "Search, nearest 20, expiring", callers: both, sides: m.searchers(find, all)},
-		{op: "Search, nearest 20, expiring, an indexed tag that 1 in 10 has", callers: both, sides: m.searchers(find, onlyFree)},
-		{op: "Open and a first Search from beside the city", callers: one, sides: m.searchers(findFirst, m.beside())},
-		{op: "Grid, 32 across", callers: one, sides: grid(nil)},
-		{op: "Grid, 32 across, a tag that is not indexed", callers: one, sides: grid(nearby.Tags{"kind": "suv"})},
-		{op: "Count, expiring", callers: one, sides: []Side{nearbyCounter("Tallybit", x)}},
-		{op: "Search with the tag, while moves take a third of the time", callers: both, sides: nearbyAmidMoves(m.searchers(find, onlyFree), movers)},
-		{op: "Move", callers: both, sides: movers},
-		{op: "Claim, and SetTags to free it again", callers: both, sides: ours(func(ctx context.Context, r *rand.Rand) error {
-			hit, err := x.Claim(ctx, nearby.Query{Center: m.moved(r).Point, Tags: free}, busy)
-			if err == nil {
-				_, err = x.SetTags(ctx, hit.ID, free, busy)
+	e.Run(Table{Size: y.size, Setup: func() { y.load(x, y.cars); y.tile38.load(y.cars) }, Rows: []Row{{
+		Op:     "memory, a TTL, two tags, one of them indexed",
+		Figure: func() (string, string) { return short(e.Bytes("tb:*")/int64(len(y.cars))) + " B an item", "" },
+	}, {
+		Op: "Search, nearest 20, expiring", Trials: 3, MaxCallers: dispatchers,
+		Ours: y.search(x, anyCar), Peers: y.searchTile38(anyCar),
+	}, {
+		Op: "Search, nearest 20, expiring, an indexed tag that 1 in 10 has", Trials: 3, MaxCallers: dispatchers,
+		Ours: y.search(x, freeCar), Peers: y.searchTile38(freeCar),
+	}, {
+		Op: "Open and a first Search from beside the city", Trials: 3, MaxCallers: 1,
+		Ours: func(c *Caller) any { return y.search(y.open("cars", cfg), outside)(c) }, Peers: y.searchTile38(outside),
+	}, {
+		Op: "Grid, 32 across", Trials: 1, MaxCallers: 1,
+		Ours: func(c *Caller) any {
+			return must(x.Grid(c, nearby.Point{Lat: 39.765, Lon: 116.225}, nearby.Point{Lat: 40.035, Lon: 116.575}, 32, nil))
+		},
+	}, {
+		Op: "Claim, and SetTags to free it again", Trials: 3, MaxCallers: dispatchers, Needs: loadRecipe,
+		Ours: func(c *Caller) any {
+			hit := must(x.Claim(c, nearby.Query{Center: y.moved(c).Point, Tags: free}, busy))
+			must(x.SetTags(c, hit.ID, free, busy))
+			return y.found(c, []string{hit.ID})
+		},
+		Peers: []Side{{Name: "recipe", Call: y.claimByHand}},
+	}, {
+		Op: "Search with the tag, while moves take a third of the time", Trials: 1, MaxCallers: dispatchers,
+		Ours: amidMoves(y.search(x, freeCar), move), Peers: amidMovesInTile38,
+	}, {
+		Op: "Move", MaxCallers: dispatchers, Needs: loadRecipe,
+		Ours: move, Peers: y.moveInTile38(), Check: y.samePlace(x),
+		Recipe: func(c *Caller) Cmds {
+			cmds := moveByHand(y.moved(c))
+			if e.On == "embedded" { // Its GEOADD has no XX.
+				return cmds
 			}
-			return err
-		})},
-	} {
-		for _, callers := range row.callers {
-			m.Compare(Row{Op: row.op, Size: m.size, Callers: callers, Sides: row.sides})
+			return append(cmds, command(cmds[0][2:], "geoadd", freeKey, "xx"))
+		},
+	}}})
+}
+
+// claimByHand takes the nearest car that its ZREM is the first to remove from the free ones, and frees it again.
+// Where it finds none to take, it looks further.
+func (y *city) claimByHand(c *Caller) any {
+	p, rdb := y.moved(c).Point, y.e.Redis
+	for meters := 300.0; ; meters *= 2 {
+		near := &redis.GeoRadiusQuery{Radius: meters, Unit: "m", Sort: "ASC", Count: 3, WithCoord: true}
+		for _, car := range must(rdb.GeoRadius(c, freeKey, p.Lon, p.Lat, near).Result()) {
+			if number(send(c, rdb, Cmds{{"zrem", freeKey, car.Name}, {"hset", statusKey, car.Name, "busy"}})[0]) == 1 {
+				send(c, rdb, Cmds{{"geoadd", freeKey, degrees(car.Longitude), degrees(car.Latitude), car.Name}, {"hset", statusKey, car.Name, "free"}})
+				return y.found(c, []string{car.Name})
+			}
 		}
 	}
 }
 
-// nearbyAmidMoves makes each searcher spend half as long on its server's moves as on its searches.
-func nearbyAmidMoves(searchers, movers []Side) []Side {
-	for i, searcher := range searchers {
-		var owed atomic.Int64 // nanoseconds of moves
-		searchers[i].Call = func(ctx context.Context, r *rand.Rand) error {
-			start := time.Now()
-			err := searcher.Call(ctx, r)
-			owed.Add(int64(time.Since(start) / 2))
-			for err == nil && owed.Load() > 0 {
-				start = time.Now()
-				err = movers[i].Call(ctx, r)
-				owed.Add(-int64(time.Since(start)))
-			}
-			return err
+// amidMoves makes a searcher spend half as long on moves as on its searches.
+func amidMoves(search, move Call) Call {
+	var owed atomic.Int64 // nanoseconds of moves
+	return func(c *Caller) any {
+		start := time.Now()
+		answer := search(c)
+		owed.Add(int64(time.Since(start) / 2))
+		for owed.Load() > 0 {
+			start = time.Now()
+			move(c)
+			owed.Add(-int64(time.Since(start)))
 		}
+		return answer
 	}
-	return searchers
 }

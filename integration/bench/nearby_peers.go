@@ -3,8 +3,6 @@ package main
 import (
 	"context"
 	"flag"
-	"math/rand/v2"
-	"slices"
 	"strconv"
 	"time"
 
@@ -13,186 +11,127 @@ import (
 	"github.com/tallybit/tallybit/nearby"
 )
 
-var tile38Flag = flag.String("tile38", "", "host:port of a Tile38 server, whose collection tallybit-bench is overwritten")
+var tile38Flag = flag.String("tile38", "", "host:port of a Tile38 server, whose collection "+tile38Key+" is overwritten")
 
-// The recipe is a GEO set, with a hash for what it cannot hold.
+// The recipe is a GEO set, another of the free cars, and a hash for each thing that they cannot hold.
 const (
-	nearbyGeoKey    = "{recipe}:geo"
-	nearbyStatusKey = "{recipe}:status"
-	nearbyTimeKey   = "{recipe}:time"
-	nearbyTile38Key = "tallybit-bench"
+	geoKey, freeKey, statusKey, timeKey = "{recipe}:geo", "{recipe}:free", "{recipe}:status", "{recipe}:time"
+	tile38Key                           = "tallybit-bench"
 )
 
-// nearbyPipelined sends one command for each run of items, many to a round trip.
-func nearbyPipelined(ctx context.Context, rdb redis.Cmdable, items []nearby.Item, perCommand int, cmd func([]nearby.Item) []any) error {
-	for trip := range slices.Chunk(items, 10_000) {
-		pipe := rdb.Pipeline()
-		for some := range slices.Chunk(trip, perCommand) {
-			pipe.Do(ctx, cmd(some)...)
+// sendCars sends a command for each 500 cars, 20 to a round trip.
+func sendCars(e *Env, rdb redis.UniversalClient, name, key string, cars []nearby.Item, add func(args []any, car nearby.Item) []any) {
+	pipelined(e.Ctx, rdb, 20, (len(cars)+499)/500, func(pipe redis.Pipeliner, i int) {
+		args := append(make([]any, 0, 2+3*500), name, key)
+		for _, car := range cars[i*500 : min(i*500+500, len(cars))] {
+			args = add(args, car)
 		}
-		if _, err := pipe.Exec(ctx); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func nearbyGeoAdd(ctx context.Context, rdb redis.Cmdable, items []nearby.Item) error {
-	return nearbyPipelined(ctx, rdb, items, 500, func(some []nearby.Item) []any {
-		args := append(make([]any, 0, 2+3*len(some)), "geoadd", nearbyGeoKey)
-		for _, item := range some {
-			args = append(args, item.Point.Lon, item.Point.Lat, item.ID)
-		}
-		return args
+		pipe.Do(e.Ctx, args...)
 	})
 }
 
-func nearbySetStatus(ctx context.Context, rdb redis.Cmdable, items []nearby.Item) error {
-	return nearbyPipelined(ctx, rdb, items, 500, func(some []nearby.Item) []any {
-		args := []any{"hset", nearbyStatusKey}
-		for _, item := range some {
-			args = append(args, item.ID, item.Tags["status"])
-		}
-		return args
+func addPlaces(e *Env, rdb redis.UniversalClient, key string, cars []nearby.Item) {
+	sendCars(e, rdb, "geoadd", key, cars, func(args []any, car nearby.Item) []any { return append(args, car.Point.Lon, car.Point.Lat, car.ID) })
+}
+
+func addStatuses(e *Env, rdb redis.UniversalClient, cars []nearby.Item) {
+	sendCars(e, rdb, "hset", statusKey, cars, func(args []any, car nearby.Item) []any { return append(args, car.ID, car.Tags["status"]) })
+}
+
+func degrees(n float64) string { return strconv.FormatFloat(n, 'f', 7, 64) }
+
+// moveByHand cannot tell an older fix from a newer one.
+func moveByHand(car nearby.Item) Cmds {
+	return Cmds{
+		{"geoadd", geoKey, degrees(car.Point.Lon), degrees(car.Point.Lat), car.ID},
+		{"hset", timeKey, car.ID, strconv.FormatInt(car.At.UnixMilli(), 10)},
+	}
+}
+
+// firstOfEach returns the id that begins each hit.
+func firstOfEach(hits []any) []string {
+	return mapped(hits, func(hit any) string {
+		values, _ := hit.([]any)
+		id, _ := values[0].(string)
+		return id
 	})
 }
 
-// nearbyFinder answers a query with ids, having fetched each one's position and distance.
-type nearbyFinder func(ctx context.Context, q nearby.Query) ([]string, error)
-
-func nearbyOurs(x *nearby.Index) nearbyFinder {
-	return func(ctx context.Context, q nearby.Query) ([]string, error) {
-		hits, err := x.Search(ctx, q)
-		ids := make([]string, len(hits))
-		for i, hit := range hits {
-			ids[i] = hit.ID
-		}
-		return ids, err
-	}
+func (y *city) geoSearch(name string, limit int) Side {
+	return Side{Name: name, Call: func(c *Caller) any {
+		p := y.moved(c).Point
+		return y.found(c, firstOfEach(must(y.e.Redis.Do(c, "geosearch", geoKey, "fromlonlat", p.Lon, p.Lat,
+			"byradius", float64(searchRadius), "m", "asc", "withcoord", "withdist", "count", limit).Slice())))
+	}}
 }
 
-// nearbyGeoSearch fetches the radius and filters it if the query has a tag.
-func nearbyGeoSearch(rdb redis.UniversalClient) nearbyFinder {
-	return func(ctx context.Context, q nearby.Query) ([]string, error) {
-		args := []any{"geosearch", nearbyGeoKey, "fromlonlat", q.Center.Lon, q.Center.Lat, "byradius", float64(q.Radius), "m", "asc"}
-		if q.Tags == nil {
-			if args = append(args, "withcoord", "withdist"); q.Limit > 0 {
-				args = append(args, "count", q.Limit)
-			}
-			found, err := rdb.Do(ctx, args...).Slice()
-			return nearbyFirsts(found), err
-		}
-		cmd := redis.NewStringSliceCmd(ctx, args...)
-		if err := rdb.Process(ctx, cmd); err != nil {
-			return nil, err
-		}
-		ids := []string{}
-		for some := range slices.Chunk(cmd.Val(), 500) {
-			statuses, err := rdb.HMGet(ctx, nearbyStatusKey, some...).Result()
-			if err != nil {
-				return nil, err
-			}
-			for i, status := range statuses {
-				if status == q.Tags["status"] {
-					if ids = append(ids, some[i]); len(ids) == q.Limit {
-						return ids, nil
-					}
-				}
-			}
-		}
-		return ids, nil
-	}
-}
-
-// nearbyFirsts returns the string that begins each list.
-func nearbyFirsts(lists []any) []string {
-	firsts := make([]string, len(lists))
-	for i, list := range lists {
-		if values, _ := list.([]any); len(values) > 0 {
-			firsts[i], _ = values[0].(string)
-		}
-	}
-	return firsts
-}
-
-// nearbyTile38 is a Tile38 server, reached plainly and through go-redis's AutoPipeline.
-type nearbyTile38 struct {
+// tile38 is a Tile38 server, reached plainly and through go-redis's AutoPipeline.
+type tile38 struct {
+	ctx  context.Context
 	rdb  *redis.Client
 	auto *redis.AutoPipeliner
-	ttl  time.Duration // of the items that it is given
+	ttl  time.Duration // of the cars that it is given
 }
 
-// nearbyDialTile38 returns nil without -tile38, and where Tile38 has no like topology.
-func nearbyDialTile38(e *Env) *nearbyTile38 {
+// dialTile38 returns nil without -tile38, and where Tile38 has no like topology.
+func dialTile38(e *Env) *tile38 {
 	if *tile38Flag == "" || e.On == "embedded" || e.On == "cluster" {
 		return nil
 	}
 	rdb := redis.NewClient(&redis.Options{Addr: e.Via(*tile38Flag), Protocol: 2, DisableIdentity: true, PoolSize: concurrent, ReadTimeout: time.Minute})
-	t := &nearbyTile38{rdb: rdb, auto: must(rdb.AsyncAutoPipeline())}
-	t.drop(e.Ctx)
-	e.Cleanup(func() {
-		t.drop(context.WithoutCancel(e.Ctx))
-		_ = rdb.Close()
-	})
+	t := &tile38{ctx: context.WithoutCancel(e.Ctx), rdb: rdb, auto: must(rdb.AsyncAutoPipeline())}
+	t.drop()
+	e.Cleanup(func() { t.drop(); _ = rdb.Close() })
 	return t
 }
 
-func (t *nearbyTile38) drop(ctx context.Context) {
-	check(t.rdb.Do(ctx, "drop", nearbyTile38Key).Err())
-	check(t.rdb.Do(ctx, "gc").Err()) // Or its collector would run during the next row.
+// drop also collects the garbage, or Tile38 would do that during the next row.
+func (t *tile38) drop() { send(t.ctx, t.rdb, Cmds{{"drop", tile38Key}, {"gc"}}) }
+
+// set begins the command that stores a car.
+func (t *tile38) set(id string) []any {
+	if t.ttl > 0 {
+		return []any{"set", tile38Key, id, "ex", t.ttl.Seconds()}
+	}
+	return []any{"set", tile38Key, id}
 }
 
-// load stores whether each item is free as a number, Tile38's cheapest kind of field.
-func (t *nearbyTile38) load(ctx context.Context, items []nearby.Item) error {
-	return nearbyPipelined(ctx, t.rdb, items, 1, func(some []nearby.Item) []any {
-		args := t.set(some[0].ID)
-		if some[0].Tags["status"] == "free" {
+// load stores whether each car is free as a number, Tile38's cheapest kind of field. A nil t does nothing.
+func (t *tile38) load(cars []nearby.Item) {
+	if t == nil {
+		return
+	}
+	pipelined(t.ctx, t.rdb, 10_000, len(cars), func(pipe redis.Pipeliner, i int) {
+		args := t.set(cars[i].ID)
+		if cars[i].Tags["status"] == "free" {
 			args = append(args, "field", "free", 1)
 		}
-		return append(args, "point", some[0].Point.Lat, some[0].Point.Lon)
+		pipe.Do(t.ctx, append(args, "point", cars[i].Point.Lat, cars[i].Point.Lon)...)
 	})
 }
 
-// tile38Movers returns the two ways to move an item in Tile38, where its fields stay as they are.
-// The time is kept as the point's third coordinate, which is cheaper than a field.
-func (m *nearbyMap) tile38Movers() []Side {
-	t := m.tile38
-	if t == nil {
-		return nil
+// moveInTile38 keeps a car's fields. The time is the point's third coordinate, which is cheaper than a field.
+func (y *city) moveInTile38() []Side {
+	t := y.tile38
+	set := func(c *Caller) []any {
+		car := y.moved(c)
+		return append(t.set(car.ID), "point", car.Point.Lat, car.Point.Lon, strconv.FormatInt(car.At.UnixMilli(), 10))
 	}
-	set := func(r *rand.Rand) []any {
-		item := m.moved(r)
-		return append(t.set(item.ID), "point", item.Point.Lat, item.Point.Lon, strconv.FormatInt(item.At.UnixMilli(), 10))
-	}
-	return []Side{
-		nearbySide("Tile38", func(ctx context.Context, r *rand.Rand) error { return t.rdb.Do(ctx, set(r)...).Err() }),
-		nearbySide("Tile38, auto-pipelined", func(ctx context.Context, r *rand.Rand) error {
-			return t.auto.Submit(ctx, redis.NewCmd(ctx, set(r)...)).Wait()
-		}),
-	}
+	return sidesIf(t != nil,
+		Side{Name: "Tile38", Call: func(c *Caller) any { return noAnswer(t.rdb.Do(c, set(c)...).Err()) }},
+		Side{Name: "Tile38, auto-pipelined", Call: func(c *Caller) any { return noAnswer(t.auto.Submit(c, redis.NewCmd(c, set(c)...)).Wait()) }})
 }
 
-// set begins the command that stores an item.
-func (t *nearbyTile38) set(id string) []any {
-	if t.ttl > 0 {
-		return []any{"set", nearbyTile38Key, id, "ex", t.ttl.Seconds()}
-	}
-	return []any{"set", nearbyTile38Key, id}
-}
-
-func (t *nearbyTile38) find(ctx context.Context, q nearby.Query) ([]string, error) {
-	args := []any{"nearby", nearbyTile38Key, "limit", q.Limit, "nofields", "distance"}
-	if q.Limit == 0 {
-		args[3] = nearby.DefaultBudget
-	}
-	if q.Tags != nil {
-		args = append(args, "where", "free", 1, 1)
-	}
+func (y *city) searchTile38(query func(*Caller) nearby.Query) []Side {
 	const smallerEarth = 6371000 / 6372797.560856
-	reply, err := t.rdb.Do(ctx, append(args, "points", "point", q.Center.Lat, q.Center.Lon, float64(q.Radius)*smallerEarth)...).Slice()
-	if err != nil {
-		return nil, err
-	}
-	found, _ := reply[1].([]any)
-	return nearbyFirsts(found), nil
+	return sidesIf(y.tile38 != nil, Side{Name: "Tile38", Call: func(c *Caller) any {
+		q := query(c)
+		args := []any{"nearby", tile38Key, "limit", q.Limit, "nofields", "distance"}
+		if q.Tags != nil {
+			args = append(args, "where", "free", 1, 1)
+		}
+		reply := must(y.tile38.rdb.Do(c, append(args, "points", "point", q.Center.Lat, q.Center.Lon, float64(q.Radius)*smallerEarth)...).Slice())
+		hits, _ := reply[1].([]any)
+		return y.found(c, firstOfEach(hits))
+	}})
 }

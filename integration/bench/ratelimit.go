@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"math/rand/v2"
 	"net/http"
 	"net/http/httptest"
 	"strconv"
@@ -13,67 +12,54 @@ import (
 	"github.com/tallybit/tallybit/ratelimit"
 )
 
-func init() { register("ratelimit/calls", ratelimitCalls) }
-
 func ratelimitCalls(e *Env) {
-	const roomy, tight = 10_000_000, 100 // Permits an hour.
-	type call = func(ctx context.Context, key string) error
+	const roomy, tight = 10_000_000, 100 // permits an hour
+	type verdict struct {
+		ok        bool
+		remaining int
+	}
+	keys := e.Pick(1000, 100_000)
+	anyUser := func(c *Caller) string { return "user" + strconv.Itoa(c.IntN(keys)) }
+	oneUser := func(*Caller) string { return "one" }
 	limiter := func(rule ratelimit.Rule) *ratelimit.Limiter { return must(ratelimit.New(e.Client, "api", rule)) }
-	bucket := func(n int) *ratelimit.Limiter { return limiter(ratelimit.Bucket(n, time.Hour, n)) }
-	window := func(n int) *ratelimit.Limiter { return limiter(ratelimit.Window(n, time.Hour)) }
-	decide := func(method func(context.Context, string, int) (ratelimit.Decision, error)) call {
-		return func(ctx context.Context, key string) error { _, err := method(ctx, key, 1); return err }
+	bucket, window := limiter(ratelimit.Bucket(tight, time.Hour, tight)), limiter(ratelimit.Window(tight, time.Hour))
+	open := limiter(ratelimit.Bucket(roomy, time.Hour, roomy))
+	ours := func(decide func(context.Context, string, int) (ratelimit.Decision, error), key func(*Caller) string) Call {
+		return func(c *Caller) any {
+			d := must(decide(c, key(c), 1))
+			return verdict{ok: d.OK, remaining: d.Remaining}
+		}
 	}
-	wait := bucket(roomy).Wait
-	handler := bucket(roomy).Middleware(func(r *http.Request) string { return r.Host }, nil)(http.NotFoundHandler())
-	serve := func(ctx context.Context, key string) error {
+	plain, piped := redis_rate.NewLimiter(e.Redis), redis_rate.NewLimiter(e.AutoPipeliner())
+	peers := func(perHour int, key func(*Caller) string) []Side {
+		call := func(peer *redis_rate.Limiter) Call {
+			return func(c *Caller) any {
+				result := must(peer.Allow(c, key(c), redis_rate.PerHour(perHour)))
+				return verdict{ok: result.Allowed > 0, remaining: result.Remaining}
+			}
+		}
+		return []Side{{Name: "redis_rate", Call: call(plain)}, {Name: "redis_rate, auto-pipelined", Call: call(piped), Repeat: true}}
+	}
+	handler := bucket.Middleware(func(r *http.Request) string { return r.Host }, nil)(http.NotFoundHandler())
+	serve := func(c *Caller) any {
 		w := httptest.NewRecorder()
-		handler.ServeHTTP(w, (&http.Request{Host: key}).WithContext(ctx))
-		agree("the header", "10000000", w.Header().Get("X-RateLimit-Limit"))
-		return nil
+		handler.ServeHTTP(w, (&http.Request{Host: anyUser(c)}).WithContext(c))
+		return verdict{ok: w.Code == http.StatusNotFound, remaining: must(strconv.Atoi(w.Header().Get("X-RateLimit-Remaining")))}
 	}
-	plain, piped := redis_rate.NewLimiter(e.Redis), redis_rate.NewLimiter(e.autoPipeliner())
 
-	many := e.Pick(1000, 100_000, 1_000_000)
-	for _, c := range []struct {
-		op                  string
-		keys, perHour, cost int // The peer resets the key where perHour is 0.
-		ours                call
-	}{
-		{op: "Allow, Bucket", keys: many, perHour: tight, cost: 1, ours: decide(bucket(tight).Allow)},
-		{op: "Allow, Window", keys: many, perHour: tight, cost: 1, ours: decide(window(tight).Allow)},
-		{op: "Allow, Bucket, passing", keys: 1, perHour: roomy, cost: 1, ours: decide(bucket(roomy).Allow)},
-		{op: "Allow, Window, passing", keys: 1, perHour: roomy, cost: 1, ours: decide(window(roomy).Allow)},
-		{op: "Allow, Bucket, refused", keys: 1, perHour: tight, cost: 1, ours: decide(bucket(tight).Allow)},
-		{op: "Middleware, with its headers", keys: many, perHour: roomy, cost: 1, ours: serve},
-		{op: "Wait, passing", keys: many, perHour: roomy, cost: 1, ours: func(ctx context.Context, key string) error { return wait(ctx, key, 1) }},
-		{op: "Peek", keys: many, perHour: roomy, ours: decide(bucket(roomy).Peek)},
-		{op: "Reset", keys: many, ours: bucket(roomy).Reset},
+	// Each row is a table of its own, since it starts with no permits spent.
+	for _, row := range []Row{
+		{Op: "Allow, Bucket", Ours: ours(bucket.Allow, anyUser), Peers: peers(tight, anyUser)},
+		{Op: "Allow, Window", Ours: ours(window.Allow, anyUser), Peers: peers(tight, anyUser)},
+		{Op: "Allow, Bucket, refused", Size: "1 key", Trials: tight + 10, Ours: ours(bucket.Allow, oneUser), Peers: peers(tight, oneUser)},
+		{Op: "Middleware, with its headers", Ours: serve, Peers: peers(tight, anyUser)},
+		{
+			Op:    "Wait, passing",
+			Ours:  func(c *Caller) any { return noAnswer(open.Wait(c, anyUser(c), 1)) },
+			Peers: peers(roomy, anyUser),
+			Check: func(c *Caller) { require(must(open.Peek(c, anyUser(c), 1)).OK, "the bucket is empty") },
+		},
 	} {
-		side := func(name string, call call) Side {
-			return Side{Name: name, Call: func(ctx context.Context, r *rand.Rand) error { return call(ctx, "user"+strconv.Itoa(r.IntN(c.keys))) }}
-		}
-		theirs := func(peer *redis_rate.Limiter) call {
-			if c.perHour == 0 {
-				return peer.Reset
-			}
-			return func(ctx context.Context, key string) error {
-				_, err := peer.AllowN(ctx, key, redis_rate.PerHour(c.perHour), c.cost)
-				return err
-			}
-		}
-		e.Flush()
-		e.CompareCalls(Row{Op: c.op, Size: short(float64(c.keys)) + " keys", Sides: []Side{
-			side("Tallybit", c.ours), side("redis_rate", theirs(plain)), side("redis_rate, auto-pipelined", theirs(piped)),
-		}})
-	}
-
-	for name, l := range map[string]func(int) *ratelimit.Limiter{"Bucket": bucket, "Window": window} {
-		e.Flush()
-		for range 7 {
-			ours, theirs := must(l(5).Allow(e.Ctx, "user12345", 1)), must(plain.Allow(e.Ctx, "k", redis_rate.PerHour(5)))
-			agree("the decision", []any{ours.OK, ours.Remaining}, []any{theirs.Allowed > 0, theirs.Remaining})
-		}
-		e.Figure("bytes a key, "+name, "5 grants", strconv.FormatInt(e.Bytes("tb:*"), 10), "")
+		e.Run(Table{Size: short(keys) + " keys", Setup: e.Flush, Rows: []Row{row}})
 	}
 }

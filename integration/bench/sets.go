@@ -2,279 +2,217 @@ package main
 
 import (
 	"context"
-	"iter"
-	"math/rand/v2"
-	"regexp"
+	"runtime"
 	"slices"
 	"strconv"
-	"time"
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/tallybit/tallybit/internal/suite"
 	"github.com/tallybit/tallybit/period"
 	"github.com/tallybit/tallybit/sets"
 )
 
-func init() {
-	register("sets/orders", setsOrders)
-	register("sets/friends", setsFriends)
+// member returns a snowflake id, and members a run of them.
+func member(i int) string { return strconv.FormatInt(1_790_000_000_000_000_000+int64(i)*4099, 10) }
+
+func members(first, n int) []string {
+	return generate(n, func(i int) string { return member(first + i) })
 }
 
-// setsUser returns a snowflake id.
-func setsUser(i int) string { return strconv.FormatInt(1_790_000_000_000_000_000+int64(i)*4099, 10) }
-
-// setsErr drops a result.
-func setsErr[T any](_ T, err error) error { return err }
-
-func setsSorted(members iter.Seq2[string, error]) (all []string) {
-	for member, err := range members {
-		all = append(all, must(member, err))
+// membersOf is the answer of a query that lists its members.
+func membersOf(c *Caller, q sets.Query) any {
+	all := collect(q.Members(c))
+	if !c.wantsAnswer {
+		return nil
 	}
-	slices.Sort(all)
-	return all
-}
-
-func setsDrain[T any](items iter.Seq2[T, error]) error {
-	for _, err := range items {
-		if err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// setsCall is a row of single calls: ours, and the recipe's commands, on an input of type T.
-type setsCall[T any] struct {
-	op   string
-	ours func(context.Context, T) error
-	cmds func(T) [][]string
-}
-
-// setsCalls compares each call with the recipe and, for concurrent callers, also with
-// the auto-pipelining client that wins a short trial.
-func setsCalls[T any](e *Env, size string, draw func(*rand.Rand) T, calls []setsCall[T]) {
-	for _, call := range calls {
-		if !must(regexp.MatchString(*onlyFlag, call.op)) {
-			continue
-		}
-		cmds := func(r *rand.Rand) [][]string { return call.cmds(draw(r)) }
-		ours := Side{Name: "Tallybit", Call: func(ctx context.Context, r *rand.Rand) error { return call.ours(ctx, draw(r)) }}
-		recipe := e.Recipe(cmds)
-		if len(cmds(e.Rand)) == 1 { // One command needs no pipeline.
-			recipe.Call = func(ctx context.Context, r *rand.Rand) error { return e.Redis.Do(ctx, boxed(cmds(r)[0])...).Err() }
-		}
-		row := Row{Op: call.op, Size: size, Sides: []Side{ours, recipe}}
-		e.Compare(row)
-		row.Callers = concurrent
-		best, rate := Side{}, 0.0
-		for _, side := range e.AutoPipelined(cmds) {
-			if r := e.round(row, side, e.Rand.Uint64(), *sliceFlag/3); r.perSecond > rate {
-				best, rate = side, r.perSecond
-			}
-		}
-		row.Sides = append(row.Sides, best)
-		e.Compare(row)
-	}
-}
-
-func setsOne(cmd ...string) [][]string { return [][]string{cmd} }
-
-// setsPair returns a row with one peer, whose sides need no random input.
-func setsPair(op, size string, items int, ours func(context.Context) error, peer string, theirs func(context.Context) error) Row {
-	return Row{Op: op, Size: size, Items: items, Sides: []Side{
-		{Name: "Tallybit", Call: func(ctx context.Context, _ *rand.Rand) error { return ours(ctx) }},
-		{Name: peer, Call: func(ctx context.Context, _ *rand.Rand) error { return theirs(ctx) }},
-	}}
-}
-
-// setsLoaded times one call of each side, and shows the size of the keys that match each
-// side's glob. Later rows may need its work, so it runs even when -rows leaves it out.
-func setsLoaded(e *Env, row Row, globs ...string) {
-	if !must(regexp.MatchString(*onlyFlag, row.Op)) {
-		for _, side := range row.Sides {
-			check(side.Call(e.Ctx, e.Rand))
-		}
-		return
-	}
-	defer func(rounds int) { *roundsFlag = rounds }(*roundsFlag)
-	*roundsFlag = 1
-	for i := range row.Sides {
-		row.Sides[i].Before = func() {}
-	}
-	for i, glob := range globs {
-		row.Sides[i].Keys = glob
-	}
-	e.Compare(row)
-}
-
-// setsTimed prints how long a call takes that has no peer and cannot be repeated.
-func setsTimed(e *Env, op, size string, call func(context.Context) error) {
-	start := time.Now()
-	check(call(e.Ctx))
-	e.Figure(op, size, duration(time.Since(start)), "")
-}
-
-// setsPipe sends what fill queues, in pipelines of a thousand commands.
-func setsPipe(ctx context.Context, rdb redis.UniversalClient, n int, fill func(pipe redis.Pipeliner, i int)) error {
-	pipe := rdb.Pipeline()
-	for i := range n {
-		fill(pipe, i)
-		if pipe.Len() >= 1000 || i == n-1 {
-			if _, err := pipe.Exec(ctx); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
+	return sorted(all)
 }
 
 // setsOrders has hotels and 100M users, by month. The recipe keeps a set for each hotel
 // and month and one for each user and month, with a TTL. It does not keep the two in agreement.
 func setsOrders(e *Env) {
-	const users, keep = 100_000_000, 400
-	hotels, n := e.Pick(1000, 100_000, 100_000), e.Pick(3000, 100_000, 1_000_000)
-	if e.On == "embedded" {
-		hotels, n = 100, 1000
+	const users, keepDays = 100_000_000, 400
+	hotels, n := min(e.Pick(1000, 100_000), 100_000), e.Pick(3000, 100_000)
+	open := func() *sets.Family {
+		return must(sets.Open(e.Ctx, e.Client, "orders", sets.Config{By: sets.ByMonth, Reverse: true, KeepDays: keepDays}))
 	}
-	f := must(sets.Open(e.Ctx, e.Client, "orders", sets.Config{By: sets.ByMonth, Reverse: true, KeepDays: keep}))
-	size, today := short(float64(n))+" orders, "+short(float64(hotels))+" hotels", f.Today()
-	quarter := period.Span{First: period.Monthly.Add(today, -2).First, Last: today}
-	type order = sets.Record
-	draw := func(r *rand.Rand) order {
-		return order{Set: strconv.Itoa(r.IntN(hotels)), Member: setsUser(r.IntN(users)), Day: period.Monthly.Add(today, -r.IntN(3)).First}
+	f := open()
+	months := generate(3, func(i int) period.Day { return period.Monthly.Add(f.Today(), i-2).First })
+	quarter := period.Span{First: months[0], Last: f.Today()}
+	newOrder := func(c *Caller) sets.Record {
+		return sets.Record{Set: strconv.Itoa(c.IntN(hotels)), Member: member(c.IntN(users)), Day: oneOf(c, months)}
 	}
-	key := func(kind, id string, day period.Day) string {
-		return "r:" + kind + "{" + id + "}" + period.Monthly.Label(day)
+	orders := generate(n, func(i int) sets.Record { return newOrder(newCaller(e.Ctx, *seedFlag+1, i)) })
+	key := func(id string, day period.Day) string { return "r:{" + id + "}" + period.Monthly.Label(day) }
+	union := func(id string) []string {
+		return command(mapped(months, func(day period.Day) string { return key(id, day) }), "sunion")
 	}
-	keys := func(kind, id string) (all []string) {
-		for _, month := range quarter.Periods(period.Monthly) {
-			all = append(all, key(kind, id, month.First))
-		}
-		return all
+	add := func(o sets.Record) Cmds {
+		hotel, user, ttl := key(o.Set, o.Day), key(o.Member, o.Day), strconv.Itoa(keepDays*86400)
+		return Cmds{{"sadd", hotel, o.Member}, {"expire", hotel, ttl}, {"sadd", user, o.Set}, {"expire", user, ttl}}
 	}
-	adding := func(o order) [][]string {
-		hotel, user, ttl := key("h", o.Set, o.Day), key("u", o.Member, o.Day), strconv.Itoa(keep*86400)
-		return [][]string{{"sadd", hotel, o.Member}, {"expire", hotel, ttl}, {"sadd", user, o.Set}, {"expire", user, ttl}}
+	sameSets := func(c *Caller, o sets.Record) {
+		agree("a hotel's users", membersOf(c, f.Set(o.Set).Any(quarter)), firstSorted(send(c, e.Direct, Cmds{union(o.Set)})))
+		agree("a user's hotels", membersOf(c, f.SetsOf(o.Member).Any(quarter)), firstSorted(send(c, e.Direct, Cmds{union(o.Member)})))
 	}
-	orders := make([]order, n)
-	for i := range orders {
-		orders[i] = draw(e.Rand)
-	}
-	setsLoaded(e, setsPair("Load, with the reverse index", size, n,
-		func(ctx context.Context) error { return setsErr(f.Load(ctx, suite.Seq(orders))) },
-		"pipelined recipe", func(ctx context.Context) error {
-			return setsPipe(ctx, e.Redis, n, func(pipe redis.Pipeliner, i int) {
-				for _, cmd := range adding(orders[i]) {
-					pipe.Do(ctx, boxed(cmd)...)
+	counted := generate(min(hotels, 10_000), strconv.Itoa)
+	var quarters []sets.Expr
+
+	e.Run(Table{Size: short(n) + " orders, " + short(hotels) + " hotels", Load: Row{
+		Op: "Load, with the reverse index", Items: n, Keys: "tb:*",
+		Before: func() { e.Flush(); f = open() },
+		Ours:   func(c *Caller) any { return must(f.Load(c, streamOf(orders))) },
+		Peers: []Side{{Name: "pipelined recipe", Before: func() {}, Keys: "r:*", Call: func(c *Caller) any {
+			pipelined(c, e.Redis, 1000, n, func(pipe redis.Pipeliner, i int) {
+				for _, cmd := range add(orders[i]) {
+					pipe.Do(c, boxed(cmd)...)
 				}
 			})
-		}), "tb:*", "r:*")
-	for _, o := range orders[:20] {
-		agree("a user's hotels", setsSorted(f.SetsOf(o.Member).Any(quarter).Members(e.Ctx)), slices.Sorted(slices.Values(must(e.Setup.SUnion(e.Ctx, keys("u", o.Member)...).Result()))))
-		agree("Has", must(f.Set(o.Set).On(today).Has(e.Ctx, o.Member)), must(e.Setup.SIsMember(e.Ctx, key("h", o.Set, today), o.Member).Result()))
-	}
-
-	each := make([]sets.Expr, min(hotels, 10_000))
-	for i := range each {
-		each[i] = f.Set(strconv.Itoa(i)).Any(quarter)
-	}
-	unions := make([]*redis.StringSliceCmd, len(each))
-	union := func(ctx context.Context) error {
-		return setsPipe(ctx, e.Redis, len(each), func(pipe redis.Pipeliner, i int) { unions[i] = pipe.SUnion(ctx, keys("h", strconv.Itoa(i))...) })
-	}
-	check(union(e.Ctx))
-	for i, count := range must(sets.CountEach(e.Ctx, each...)) {
-		agree("users of a hotel", int(count), len(unions[i].Val()))
-	}
-	e.Compare(setsPair("CountEach, users of each hotel in three months", size, len(each),
-		func(ctx context.Context) error { return setsErr(sets.CountEach(ctx, each...)) }, "pipelined SUNION", union))
-
-	setsCalls(e, size, func(r *rand.Rand) order { return orders[r.IntN(n)] }, []setsCall[order]{{
-		op: "SetsOf, three months",
-		ours: func(ctx context.Context, o order) error {
-			return setsDrain(f.SetsOf(o.Member).Any(quarter).Members(ctx))
+			return nil
+		}}},
+		Check: func(c *Caller) { sameSets(c, oneOf(c, orders)) },
+	}, Rows: []Row{{
+		Op: "CountEach, users of each hotel in three months", Items: len(counted),
+		Needs: func() { quarters = mapped(counted, func(hotel string) sets.Expr { return f.Set(hotel).Any(quarter) }) },
+		Ours:  func(c *Caller) any { return must(sets.CountEach(c, quarters...)) },
+		Peers: []Side{{Name: "pipelined SUNION", Call: func(c *Caller) any {
+			var counts []int
+			for some := range slices.Chunk(counted, 1000) {
+				counts = append(counts, mapped(send(c, e.Redis, mapped(some, union)), func(r *redis.Cmd) int { return len(must(r.Slice())) })...)
+			}
+			return counts
+		}}},
+	}, {
+		Op:     "SetsOf, three months",
+		Ours:   func(c *Caller) any { return membersOf(c, f.SetsOf(oneOf(c, orders).Member).Any(quarter)) },
+		Recipe: func(c *Caller) Cmds { return Cmds{union(oneOf(c, orders).Member)} },
+		Answer: firstSorted,
+	}, {
+		Op:     "Has",
+		Ours:   func(c *Caller) any { o := oneOf(c, orders); return must(f.Set(o.Set).On(o.Day).Has(c, o.Member)) },
+		Recipe: func(c *Caller) Cmds { o := oneOf(c, orders); return Cmds{{"sismember", key(o.Set, o.Day), o.Member}} },
+		Answer: firstIsOne,
+	}, {
+		Op: "Remove, with the reverse index",
+		Ours: func(c *Caller) any {
+			o := oneOf(c, orders)
+			return noAnswer(f.Set(o.Set).On(o.Day).Remove(c, o.Member))
 		},
-		cmds: func(o order) [][]string { return setsOne(append([]string{"sunion"}, keys("u", o.Member)...)...) },
-	}, {
-		op:   "Has",
-		ours: func(ctx context.Context, o order) error { return setsErr(f.Set(o.Set).On(o.Day).Has(ctx, o.Member)) },
-		cmds: func(o order) [][]string { return setsOne("sismember", key("h", o.Set, o.Day), o.Member) },
-	}, {
-		op:   "Count",
-		ours: func(ctx context.Context, o order) error { return setsErr(f.Set(o.Set).On(o.Day).Count(ctx)) },
-		cmds: func(o order) [][]string { return setsOne("scard", key("h", o.Set, o.Day)) },
-	}, {
-		op:   "Remove, with the reverse index",
-		ours: func(ctx context.Context, o order) error { return f.Set(o.Set).On(o.Day).Remove(ctx, o.Member) },
-		cmds: func(o order) [][]string {
-			return [][]string{{"srem", key("h", o.Set, o.Day), o.Member}, {"srem", key("u", o.Member, o.Day), o.Set}}
+		Recipe: func(c *Caller) Cmds {
+			o := oneOf(c, orders)
+			return Cmds{{"srem", key(o.Set, o.Day), o.Member}, {"srem", key(o.Member, o.Day), o.Set}}
 		},
-	}})
-	setsCalls(e, size, draw, []setsCall[order]{{
-		op:   "Add, with the reverse index",
-		ours: func(ctx context.Context, o order) error { return f.Set(o.Set).On(o.Day).Add(ctx, o.Member) },
-		cmds: adding,
-	}})
+		Check: func(c *Caller) { sameSets(c, oneOf(c, orders)) },
+	}, {
+		Op:     "Add, with the reverse index",
+		Ours:   func(c *Caller) any { o := newOrder(c); return noAnswer(f.Set(o.Set).On(o.Day).Add(c, o.Member)) },
+		Recipe: func(c *Caller) Cmds { return add(newOrder(c)) },
+		Check:  func(c *Caller) { sameSets(c, newOrder(c)) },
+	}, e.timedOnce("Family.Drop", func(ctx context.Context) error { return f.Drop(ctx) })}})
 }
 
 // setsFriends has many small undated sets.
 func setsFriends(e *Env) {
 	const friends = 100
-	people := e.Pick(100, 1000, 10_000)
-	f, size := must(sets.Open(e.Ctx, e.Client, "friends", sets.Config{})), short(float64(people))+" sets of "+strconv.Itoa(friends)
-	records := make([]sets.Record, people*friends)
-	for i := range records {
-		records[i] = sets.Record{Set: setsUser(i / friends), Member: setsUser(e.Rand.IntN(10 * friends))}
+	people := e.Pick(100, 1000)
+	var f *sets.Family
+	records := generate(people*friends, func(i int) sets.Record {
+		return sets.Record{Set: member(i / friends), Member: member(e.Rand.IntN(10 * friends))}
+	})
+	person := func(c *Caller) string { return member(c.IntN(people)) }
+	sameFriends := func(c *Caller) {
+		id := person(c)
+		agree("the friends", sorted(collect(f.Set(id).Members(c))), sorted(must(e.Direct.SMembers(c, "r:"+id).Result())))
 	}
-	setsLoaded(e, setsPair("Load, small sets", size, len(records),
-		func(ctx context.Context) error { return setsErr(f.Load(ctx, suite.Seq(records))) },
-		"pipelined SADD", func(ctx context.Context) error {
-			return setsPipe(ctx, e.Redis, people, func(pipe redis.Pipeliner, i int) {
-				args := []any{"sadd", "r:" + setsUser(i)}
-				for _, record := range records[i*friends:][:friends] {
-					args = append(args, record.Member)
-				}
-				pipe.Do(ctx, args...)
+	e.Run(Table{Size: short(people) + " sets of 100", Load: Row{
+		Op: "Load, small sets", Items: len(records), Keys: "tb:*", Check: sameFriends,
+		Before: func() { e.Flush(); f = must(sets.Open(e.Ctx, e.Client, "friends", sets.Config{})) },
+		Ours:   func(c *Caller) any { return must(f.Load(c, streamOf(records))) },
+		Peers: []Side{{Name: "pipelined SADD", Before: func() {}, Keys: "r:*", Call: func(c *Caller) any {
+			pipelined(c, e.Redis, 1000, people, func(pipe redis.Pipeliner, i int) {
+				pipe.SAdd(c, "r:"+member(i), mapped(records[i*friends:][:friends], func(r sets.Record) any { return r.Member })...)
 			})
-		}), "tb:*", "r:*")
-	ann, bob := setsUser(0), setsUser(1)
-	annHas, bobHas := must(e.Setup.SMembers(e.Ctx, "r:"+ann).Result()), must(e.Setup.SMembers(e.Ctx, "r:"+bob).Result())
-	slices.Sort(annHas)
-	agree("friends", setsSorted(f.Set(ann).Members(e.Ctx)), annHas)
-	agree("mutual friends", setsSorted(sets.And(f.Set(ann), f.Set(bob)).Members(e.Ctx)), slices.DeleteFunc(annHas, func(m string) bool { return !slices.Contains(bobHas, m) }))
-
-	type input struct{ person, other, friend string }
-	draw := func(r *rand.Rand) input {
-		return input{person: setsUser(r.IntN(people)), other: setsUser(r.IntN(people)), friend: setsUser(r.IntN(10 * friends))}
-	}
-	setsCalls(e, size, draw, []setsCall[input]{{
-		op:   "Members",
-		ours: func(ctx context.Context, in input) error { return setsDrain(f.Set(in.person).Members(ctx)) },
-		cmds: func(in input) [][]string { return setsOne("smembers", "r:"+in.person) },
-	}, {
-		op: "And, mutual friends",
-		ours: func(ctx context.Context, in input) error {
-			return setsDrain(sets.And(f.Set(in.person), f.Set(in.other)).Members(ctx))
-		},
-		cmds: func(in input) [][]string {
-			if e.On == "cluster" { // SINTER cannot cross slots. The peer is spared the intersecting.
-				return [][]string{{"smembers", "r:" + in.person}, {"smembers", "r:" + in.other}}
+			return nil
+		}}},
+	}, Rows: []Row{{
+		Op:   "And, mutual friends",
+		Ours: func(c *Caller) any { return membersOf(c, sets.And(f.Set(person(c)), f.Set(person(c)))) },
+		Recipe: func(c *Caller) Cmds {
+			if e.On == "cluster" { // SINTER cannot cross slots. The peer is spared the intersecting while it is timed.
+				return Cmds{{"smembers", "r:" + person(c)}, {"smembers", "r:" + person(c)}}
 			}
-			return setsOne("sinter", "r:"+in.person, "r:"+in.other)
+			return Cmds{{"sinter", "r:" + person(c), "r:" + person(c)}}
+		},
+		Answer: func(r Replies) any {
+			first, last := must(r[0].StringSlice()), must(r[len(r)-1].StringSlice())
+			return sorted(slices.DeleteFunc(first, func(id string) bool { return !slices.Contains(last, id) }))
+		},
+	}}})
+}
+
+// setsLarge has one huge set, and one a tenth its size that lies half in it. The recipe
+// keeps each in one key, both in one slot. The column to read is the longest command.
+func setsLarge(e *Env) {
+	// SLOWLOG counts wall time, so leave the server a core that the client cannot take in mid-command.
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(max(1, runtime.GOMAXPROCS(0)-1)))
+	const hugeKey, tenthKey = "{r}huge", "{r}tenth"
+	n := e.Pick(20_000, 1_000_000)
+	var huge, tenth sets.Set
+	addByHand := func(ctx context.Context, key string, first, n int) {
+		pipelined(ctx, e.Redis, 1000, n/100, func(pipe redis.Pipeliner, i int) { pipe.SAdd(ctx, key, members(first+i*100, 100)) })
+	}
+	sameCount := func(c *Caller) { agree("the count", must(huge.Count(c)), must(e.Direct.SCard(c, hugeKey).Result())) }
+	asked := members(n-500, 1000)
+	var secondPage sets.Cursor
+	e.Run(Table{Size: short(n) + " members", Load: Row{
+		Op: "Load, one set", Items: n, Keys: "tb:*", Check: sameCount,
+		Before: e.Flush,
+		Ours: func(c *Caller) any {
+			f := must(sets.Open(c, e.Client, "large", sets.Config{}))
+			huge, tenth = f.Set("huge"), f.Set("tenth")
+			return must(f.Load(c, stream(n, func(i int) sets.Record { return sets.Record{Set: "huge", Member: member(i)} })))
+		},
+		Peers: []Side{{Name: "pipelined SADD", Before: func() {}, Keys: hugeKey, Call: func(c *Caller) any { addByHand(c, hugeKey, 0, n); return nil }}},
+	}, Rows: []Row{{
+		Op: "And with a tenth as many", Items: 1,
+		Needs:  func() { check(tenth.Add(e.Ctx, members(n-n/20, n/10)...)); addByHand(e.Ctx, tenthKey, n-n/20, n/10) },
+		Ours:   func(c *Caller) any { return must(sets.And(huge, tenth).Count(c)) },
+		Recipe: func(*Caller) Cmds { return Cmds{{"sintercard", "2", hugeKey, tenthKey}} },
+		Answer: firstReply,
+	}, {
+		Op: "Members, streamed", Items: n,
+		Ours: func(c *Caller) any {
+			count := 0
+			for _, err := range huge.Members(c) {
+				check(err)
+				count++
+			}
+			return count
+		},
+		Peers: []Side{{Name: "SSCAN", Call: func(c *Caller) any {
+			for cursor, more := uint64(0), true; more; more = cursor != 0 {
+				_, next, err := e.Redis.SScan(c, hugeKey, cursor, "", 1000).Result()
+				cursor = must(next, err)
+			}
+			return must(e.Redis.SCard(c, hugeKey).Result()) // SSCAN may repeat members.
+		}}},
+	}, {
+		Op: "HasEach of 1,000", Items: len(asked),
+		Ours:  func(c *Caller) any { return must(huge.HasEach(c, asked)) },
+		Peers: []Side{{Name: "SMISMEMBER", Call: func(c *Caller) any { return must(e.Redis.SMIsMember(c, hugeKey, asked).Result()) }}},
+	}, {
+		// SSCAN may repeat members, returns no fixed number, and has a cursor that a failover spoils.
+		Op:     "Set.Page of 20",
+		Needs:  func() { _, next, err := huge.Page(e.Ctx, "", 20); secondPage = must(next, err) },
+		Ours:   func(c *Caller) any { return mustFirst(huge.Page(c, secondPage, 20)) },
+		Recipe: func(*Caller) Cmds { return Cmds{{"sscan", hugeKey, "0", "count", "20"}} },
+		Check: func(c *Caller) {
+			agree("the page", slices.Repeat([]bool{true}, 20), must(e.Direct.SMIsMember(c, hugeKey, mustFirst(huge.Page(c, secondPage, 20))).Result()))
 		},
 	}, {
-		op:   "Add",
-		ours: func(ctx context.Context, in input) error { return f.Set(in.person).Add(ctx, in.friend) },
-		cmds: func(in input) [][]string { return setsOne("sadd", "r:"+in.person, in.friend) },
-	}, {
-		op:   "Remove",
-		ours: func(ctx context.Context, in input) error { return f.Set(in.person).Remove(ctx, in.friend) },
-		cmds: func(in input) [][]string { return setsOne("srem", "r:"+in.person, in.friend) },
-	}})
-
-	daily := must(sets.Open(e.Ctx, e.Client, "daily", sets.Config{By: sets.ByDay}))
-	must(daily.Load(e.Ctx, suite.Seq(records)))
-	setsTimed(e, "SetKeepDays, with its wait of 1.2 s", size, func(ctx context.Context) error { return daily.SetKeepDays(ctx, 30) })
-	setsTimed(e, "Family.Drop", size, daily.Drop)
+		Op:     "Add to a huge set",
+		Ours:   func(c *Caller) any { return noAnswer(huge.Add(c, member(c.IntN(100*n)))) },
+		Recipe: func(c *Caller) Cmds { return Cmds{{"sadd", hugeKey, member(c.IntN(100 * n))}} },
+		Check:  sameCount,
+	}}})
 }

@@ -3,7 +3,7 @@ package main
 import (
 	"context"
 	"iter"
-	"math/rand/v2"
+	"slices"
 	"strconv"
 	"time"
 
@@ -14,215 +14,198 @@ import (
 	"github.com/tallybit/tallybit/signin"
 )
 
-func init() {
-	register("signin/mark", signinMark)
-	register("signin/user", signinUser)
-	register("signin/report", signinReport)
-	register("signin/groups", signinGroups)
-	register("signin/load", signinLoad)
-	register("signin/mapped-load", signinMappedLoad)
-	register("signin/memory", signinMemory)
+// today is the day on which signin's cases run, and thisMonth is its month.
+var (
+	today     = period.Date(2025, time.January, 15)
+	thisMonth = today.Month()
+)
+
+func denseUsers(e *Env) int { return e.Pick(100_000, 100_000_000) }
+
+// openPopulation opens a population whose clock runs on from noon of today.
+func openPopulation[ID redisx.AnyID](e *Env, name string, ids redisx.IDs[ID]) *signin.Population[ID] {
+	shift := time.Until(today.Start(nil).Add(12 * time.Hour))
+	client := must(redisx.New(e.Redis, redisx.Config{Now: func() time.Time { return time.Now().Add(shift) }}))
+	return must(signin.Open(e.Ctx, client, name, ids, signin.Config{}))
 }
 
-var signinToday = period.Date(2025, time.January, 15)
-
-// signinUsers is the size of the dense population.
-func signinUsers(e *Env) int {
-	if e.On == "embedded" {
-		return e.Pick(10_000, 100_000, 1_000_000)
-	}
-	return e.Pick(100_000, 100_000_000, 1_000_000_000)
+func openDense(e *Env, users int) *signin.Population[int] {
+	return openPopulation(e, "dense", redisx.Dense(0, users-1))
 }
 
-// signinOpen opens a population whose clock runs on from noon of signinToday.
-func signinOpen[ID redisx.AnyID](e *Env, name string, ids redisx.IDs[ID]) *signin.Population[ID] {
-	shift := time.Until(signinToday.Start(nil).Add(12 * time.Hour))
-	c := must(redisx.New(e.Redis, redisx.Config{Now: func() time.Time { return time.Now().Add(shift) }}))
-	return must(signin.Open(e.Ctx, c, name, ids, signin.Config{}))
+func openMapped(e *Env, users int) *signin.Population[int64] {
+	return openPopulation(e, "mapped", redisx.Mapped[int64](users))
 }
 
-func signinDense(e *Env, users int) *signin.Population[int] {
-	return signinOpen(e, "dense", redisx.Dense(0, users-1))
-}
+// snowflake returns the i-th of a set of 63-bit ids.
+func snowflake(i int) int64 { return 1_790_000_000_000_000_000 + int64(i)<<22 + int64(i%4096) }
 
-// signinSnowflake returns the i-th of a set of 63-bit ids.
-func signinSnowflake(i int) int64 { return 1_790_000_000_000_000_000 + int64(i)<<22 + int64(i%4096) }
+func snowflakeText(i int) string { return strconv.FormatInt(snowflake(i), 10) }
 
-func signinRecords[ID redisx.AnyID](n int, record func(i int) (ID, period.Day)) iter.Seq2[signin.Record[ID], error] {
+// records makes n records as a load asks for them.
+func records[ID redisx.AnyID](n int, record func(i int) (ID, period.Day)) iter.Seq2[signin.Record[ID], error] {
 	return func(yield func(signin.Record[ID], error) bool) {
 		for i := range n {
-			if id, day := record(i); !yield(signin.Record[ID]{ID: id, Day: day}, nil) {
+			id, day := record(i)
+			if !yield(signin.Record[ID]{ID: id, Day: day}, nil) {
 				return
 			}
 		}
 	}
 }
 
-// signinSides puts Tallybit's call beside the same job done by cmds.
-func signinSides(e *Env, call func(ctx context.Context, r *rand.Rand) error, cmds func(r *rand.Rand) [][]string) []Side {
-	return append([]Side{{Name: "Tallybit", Call: call}, e.Recipe(cmds)}, e.AutoPipelined(cmds)...)
-}
-
-// signinSend sends commands in one pipeline.
-func signinSend(ctx context.Context, rdb redis.UniversalClient, cmds [][]string) []redis.Cmder {
-	done, _ := rdb.Pipelined(ctx, func(pipe redis.Pipeliner) error {
-		for _, cmd := range cmds {
-			pipe.Do(ctx, boxed(cmd)...)
-		}
-		return nil
-	})
-	for _, cmd := range done {
-		if cmd.Err() != redis.Nil { //nolint:errorlint // go-redis never wraps it.
-			check(cmd.Err())
-		}
-	}
-	return done
-}
-
-func signinInt(cmd redis.Cmder) int64 { return must(cmd.(*redis.Cmd).Int64()) } //nolint:forcetypeassert // signinSend makes no other kind.
-
-func signinErr[T any](_ T, err error) error { return err }
-
-// signinMarks is the recipe for a mark: the day's bit, and the month's.
-func signinMarks(event string, offset int) [][]string {
+// markBits is the recipe for a mark: the day's bit, and the month's.
+func markBits(event string, offset int) Cmds {
 	bit := strconv.Itoa(offset)
-	return [][]string{{"setbit", event + ":2025-01-15", bit, "1"}, {"setbit", event + ":2025-01", bit, "1"}}
+	return Cmds{{"setbit", event + ":2025-01-15", bit, "1"}, {"setbit", event + ":2025-01", bit, "1"}}
 }
 
-// signinOffsets is the recipe for mapped ids: a hash each way, and a counter for new ids.
-func signinOffsets(ctx context.Context, rdb redis.UniversalClient, ids ...int64) []int {
-	fields, offsets, fresh := make([]string, len(ids)), make([]int, len(ids)), map[string]int{}
-	for i, id := range ids {
-		fields[i] = strconv.FormatInt(id, 10)
+// onEachDay returns a command for one bit of each day's bitmap.
+func onEachDay(name, event string, days period.Span, offset int, value ...string) (cmds Cmds) {
+	for day := range days.Days() {
+		cmds = append(cmds, command(value, name, event+":"+day.String(), strconv.Itoa(offset)))
 	}
-	found := must(rdb.HMGet(ctx, "offsets", fields...).Result())
-	for i, v := range found {
-		if _, seen := fresh[fields[i]]; v == nil && !seen {
-			fresh[fields[i]] = len(fresh)
+	return cmds
+}
+
+func onesIn(r Replies) (ones int) {
+	for _, reply := range r {
+		ones += int(number(reply))
+	}
+	return ones
+}
+
+// sameUsers checks that a set has as many users as a bitmap of the recipe.
+func sameUsers[ID redisx.AnyID](e *Env, p *signin.Population[ID], set signin.Set, key string) {
+	agree("the users in "+key, must(p.Count(e.Ctx, set)), must(e.Direct.BitCount(e.Ctx, key, nil).Result()))
+}
+
+// offsetsOf is the recipe for mapped ids: a hash each way, and a counter for new ids.
+func offsetsOf(ctx context.Context, rdb redis.UniversalClient, ids ...int64) []int {
+	fields := mapped(ids, func(id int64) string { return strconv.FormatInt(id, 10) })
+	found, unknown := must(rdb.HMGet(ctx, "offsets", fields...).Result()), map[string]int{}
+	for i, field := range fields {
+		if _, seen := unknown[field]; found[i] == nil && !seen {
+			unknown[field] = len(unknown)
 		}
 	}
 	first := 0
-	if len(fresh) > 0 {
-		first = int(must(rdb.IncrBy(ctx, "next", int64(len(fresh))).Result())) - len(fresh) + 1
+	if len(unknown) > 0 {
+		first = int(must(rdb.IncrBy(ctx, "next", int64(len(unknown))).Result())) - len(unknown) + 1
 		forward, reverse := []string{"hset", "offsets"}, []string{"hset", "ids"}
-		for field, n := range fresh {
+		for field, n := range unknown {
 			forward, reverse = append(forward, field, strconv.Itoa(first+n)), append(reverse, strconv.Itoa(first+n), field)
 		}
-		signinSend(ctx, rdb, [][]string{forward, reverse})
+		send(ctx, rdb, Cmds{forward, reverse})
 	}
-	for i, v := range found {
-		offsets[i] = first + fresh[fields[i]]
-		if text, ok := v.(string); ok {
-			offsets[i] = must(strconv.Atoi(text))
+	return generate(len(ids), func(i int) int {
+		if text, ok := found[i].(string); ok {
+			return must(strconv.Atoi(text))
 		}
-	}
-	return offsets
+		return first + unknown[fields[i]]
+	})
 }
 
-// signinKnown returns a mapped population in which so many users have offsets. The recipe gets them too.
-func signinKnown(e *Env, users int) *signin.Population[int64] {
-	p := signinOpen(e, "mapped", redisx.Mapped[int64](users))
-	must(p.Event("seen").Load(e.Ctx, signinRecords(users, func(i int) (int64, period.Day) { return signinSnowflake(i), signinToday })))
-	ids := make([]int64, 1000)
-	for first := 0; first < users; first += len(ids) {
-		for i := range ids {
-			ids[i] = signinSnowflake(first + i)
+// introduce gives offsets to the first snowflakes, in a population and in the recipe's hash.
+func introduce(e *Env, p *signin.Population[int64], users int) {
+	must(p.Event("seen").Load(e.Ctx, records(users, func(i int) (int64, period.Day) { return snowflake(i), today })))
+	pipelined(e.Ctx, e.Direct, 20, users/1000, func(pipe redis.Pipeliner, thousand int) {
+		pairs := make([]any, 0, 2000)
+		for user := thousand * 1000; len(pairs) < 2000; user++ {
+			pairs = append(pairs, snowflake(user), user)
 		}
-		signinOffsets(e.Ctx, e.Setup, ids...)
-	}
-	return p
+		pipe.HSet(e.Ctx, "offsets", pairs...)
+	})
 }
 
-const signinMarkScript = `local offset = redis.call('HGET', KEYS[1], ARGV[1])
+// markScript lets an auto-pipelining client look the offset up and set the bits in one round trip.
+const markScript = `local offset = redis.call('HGET', KEYS[1], ARGV[1])
 redis.call('SETBIT', KEYS[2], offset, 1)
 return redis.call('SETBIT', KEYS[3], offset, 1)`
 
+// signinMark marks common events: a hundredth of the users have come already.
 func signinMark(e *Env) {
-	users, ctx := signinUsers(e), e.Ctx
-	known := min(users/10, e.Pick(500_000, 500_000, 20_000_000))
-	p, mapped := signinDense(e, users), signinKnown(e, known)
-	login, mappedLogin := p.Event("login"), mapped.Event("login")
-	markByHand := func(ctx context.Context, user int) {
-		signinSend(ctx, e.Redis, signinMarks("mapped", signinOffsets(ctx, e.Redis, signinSnowflake(user))[0]))
+	users, known := denseUsers(e), e.Pick(10_000, 500_000)
+	if e.Size == "large" { // It has the 20M ids of the other mapped rows.
+		known = e.Pick(10_000, 2_000_000)
 	}
-	for range 500 {
-		id := e.Rand.IntN(users)
-		check(login.Mark(ctx, id, signinToday))
-		signinSend(ctx, e.Redis, signinMarks("login", id))
-		check(mappedLogin.Mark(ctx, signinSnowflake(id%known), signinToday))
-		markByHand(ctx, id%known)
-	}
-	agree("users marked", must(p.Count(ctx, login.Any(signinToday.Span()))), must(e.Redis.BitCount(ctx, "login:2025-01-15", nil).Result()))
-	agree("mapped users marked", must(mapped.Count(ctx, mappedLogin.Any(signinToday.Span()))), must(e.Redis.BitCount(ctx, "mapped:2025-01-15", nil).Result()))
-
-	// The events are common ones: a hundredth of the users have come already.
-	must(mappedLogin.Load(ctx, signinRecords(known/100, func(i int) (int64, period.Day) { return signinSnowflake(100 * i), signinToday })))
-	must(login.Load(ctx, signinRecords(users/100, func(i int) (int, period.Day) { return 100 * i, signinToday })))
-	sides := []Side{
-		{Name: "Tallybit", Call: func(ctx context.Context, r *rand.Rand) error {
-			return mappedLogin.Mark(ctx, signinSnowflake(r.IntN(known)), signinToday)
-		}},
-		{Name: "recipe", Call: func(ctx context.Context, r *rand.Rand) error { markByHand(ctx, r.IntN(known)); return nil }},
-	}
-	if e.On != "cluster" { // There the script's three keys would need one slot.
-		sha := must(e.Setup.ScriptLoad(ctx, signinMarkScript).Result())
-		sides = append(sides, e.AutoPipelined(func(r *rand.Rand) [][]string {
-			return [][]string{{"evalsha", sha, "3", "offsets", "mapped:2025-01-15", "mapped:2025-01", strconv.FormatInt(signinSnowflake(r.IntN(known)), 10)}}
-		})...)
-	}
-	e.CompareCalls(Row{Op: "Mark, mapped", Size: short(float64(known)) + " ids", Sides: sides})
-
-	ios, size := p.Segment("ios"), short(float64(users))+" ids"
-	setBit := func(value string) func(int) [][]string {
-		return func(id int) [][]string { return [][]string{{"setbit", "ios", strconv.Itoa(id), value}} }
-	}
-	signinCompareCalls(e, size, users, []signinCall{
-		{op: "Mark, dense", call: func(ctx context.Context, id int) error { return login.Mark(ctx, id, signinToday) },
-			cmds: func(id int) [][]string { return signinMarks("login", id) }},
-		{op: "Segment.Add", call: ios.Add, cmds: setBit("1")},
-		{op: "Segment.Remove", call: ios.Remove, cmds: setBit("0")},
+	dense, snowflakes := openDense(e, users), openMapped(e, known)
+	login, mappedLogin, ios := dense.Event("login"), snowflakes.Event("login"), dense.Segment("ios")
+	sha := must(e.Direct.ScriptLoad(e.Ctx, markScript).Result())
+	byScript := e.AutoPipelined(func(c *Caller) Cmds {
+		return Cmds{{"evalsha", sha, "3", "offsets", "mapped:2025-01-15", "mapped:2025-01", snowflakeText(c.IntN(known))}}
 	})
-}
-
-// signinCall is a call about one dense id, and the commands that do the same job.
-type signinCall struct {
-	op   string
-	call func(ctx context.Context, id int) error
-	cmds func(id int) [][]string
-}
-
-func signinCompareCalls(e *Env, size string, users int, calls []signinCall) {
-	for _, c := range calls {
-		e.CompareCalls(Row{Op: c.op, Size: size, Sides: signinSides(e,
-			func(ctx context.Context, r *rand.Rand) error { return c.call(ctx, r.IntN(users)) },
-			func(r *rand.Rand) [][]string { return c.cmds(r.IntN(users)) })})
-	}
-}
-
-// signinUser times the calls that read or remove one user's days.
-func signinUser(e *Env) {
-	users, ctx, month := min(signinUsers(e), 100_000_000), e.Ctx, signinToday.Month()
-	p, week := signinDense(e, users), period.Span{First: signinToday - 7, Last: signinToday - 1}
-	login := p.Event("login")
-	onEachDay := func(command string, days period.Span, id int, value ...string) (cmds [][]string) {
-		for day := range days.Days() {
-			cmds = append(cmds, append([]string{command, "login:" + day.String(), strconv.Itoa(id)}, value...))
+	byHand := Side{Name: "recipe", Call: func(c *Caller) any {
+		send(c, e.Redis, markBits("mapped", offsetsOf(c, e.Redis, snowflake(c.IntN(known)))[0]))
+		return nil
+	}}
+	// everyHundredth sets the recipe's bits for the users who have come already.
+	everyHundredth := func(event string, users int) {
+		bitmap := make([]byte, users/8+1)
+		for user := 0; user < users; user += 100 {
+			bitmap[user/8] |= 0x80 >> (user % 8)
 		}
-		return cmds
+		send(e.Ctx, e.Direct, Cmds{{"set", event + ":2025-01-15", string(bitmap)}, {"set", event + ":2025-01", string(bitmap)}})
 	}
-	must(login.Load(ctx, signinRecords(users/1000*7, func(i int) (int, period.Day) { return i / 7 * 1000, week.First + period.Day(i%7) })))
-	signinSend(ctx, e.Setup, onEachDay("setbit", week, users-1000, "1"))
-	for i, bit := range signinSend(ctx, e.Redis, onEachDay("getbit", month, users-1000)) {
-		agree("Has", must(p.Has(ctx, login.Any((month.First+period.Day(i)).Span()), users-1000)), signinInt(bit) == 1)
-	}
-	signinCompareCalls(e, short(float64(users))+" ids", users, []signinCall{
-		{op: "Days and Presence in a month", call: func(ctx context.Context, id int) error { return signinErr(login.Presence(ctx, id, month)) },
-			cmds: func(id int) [][]string { return onEachDay("getbit", month, id) }},
-		{op: "Has, any of 7 days", call: func(ctx context.Context, id int) error { return signinErr(p.Has(ctx, login.Any(week), id)) },
-			cmds: func(id int) [][]string { return onEachDay("getbit", week, id) }},
-		{op: "Unmark", call: func(ctx context.Context, id int) error { return login.Unmark(ctx, id|1, week.Last) },
-			cmds: func(id int) [][]string {
-				return append(onEachDay("setbit", week.Last.Span(), id|1, "0"), onEachDay("getbit", month, id)...)
-			}},
-	})
+	e.Run(Table{Size: short(users) + " ids", Rows: []Row{{
+		Op: "Mark, mapped", Size: short(known) + " ids", Trials: 500,
+		Needs: func() {
+			introduce(e, snowflakes, known)
+			must(mappedLogin.Load(e.Ctx, records(known/100, func(i int) (int64, period.Day) { return snowflake(100 * i), today })))
+			everyHundredth("mapped", known)
+		},
+		Ours:  func(c *Caller) any { return noAnswer(mappedLogin.Mark(c, snowflake(c.IntN(known)), today)) },
+		Peers: slices.Concat([]Side{byHand}, sidesIf(e.On != "cluster", byScript...)), // The script's keys are in three slots.
+		Check: func(*Caller) { sameUsers(e, snowflakes, mappedLogin.Any(today.Span()), "mapped:2025-01-15") },
+	}, {
+		Op: "Mark, dense", Trials: 500,
+		Needs: func() {
+			must(login.Load(e.Ctx, records(users/100, func(i int) (int, period.Day) { return 100 * i, today })))
+			everyHundredth("login", users)
+		},
+		Ours:   func(c *Caller) any { return noAnswer(login.Mark(c, c.IntN(users), today)) },
+		Recipe: func(c *Caller) Cmds { return markBits("login", c.IntN(users)) },
+		Check:  func(*Caller) { sameUsers(e, dense, login.Any(today.Span()), "login:2025-01-15") },
+	}, {
+		Op:     "Segment.Add",
+		Ours:   func(c *Caller) any { return noAnswer(ios.Add(c, c.IntN(users))) },
+		Recipe: func(c *Caller) Cmds { return Cmds{{"setbit", "ios", strconv.Itoa(c.IntN(users)), "1"}} },
+		Check:  func(*Caller) { sameUsers(e, dense, ios.All(), "ios") },
+	}}})
+}
+
+// signinUser times the calls that read or remove one user's days. One user in 1,000 came on each day of last week.
+func signinUser(e *Env) {
+	users, week := denseUsers(e), period.Span{First: today - 7, Last: today - 1}
+	p := openDense(e, users)
+	login := p.Event("login")
+	user := func(c *Caller) int { return c.IntN(users/500) * 500 } // Every second one of these has come.
+	e.Run(Table{Size: short(users) + " ids", Setup: func() {
+		must(login.Load(e.Ctx, records(users/1000*7, func(i int) (int, period.Day) { return i / 7 * 1000, week.First + period.Day(i%7) })))
+		bitmap := make([]byte, users/8)
+		for at := 0; at < len(bitmap); at += 1000 / 8 {
+			bitmap[at] = 0x80
+		}
+		for day := range week.Days() {
+			check(e.Direct.Set(e.Ctx, "login:"+day.String(), bitmap, 0).Err())
+		}
+	}, Rows: []Row{{
+		Op:     "Days and Presence in a month",
+		Ours:   func(c *Caller) any { return must(login.Presence(c, user(c), thisMonth)).Days },
+		Recipe: func(c *Caller) Cmds { return onEachDay("getbit", "login", thisMonth, user(c)) },
+		Answer: func(r Replies) any { return onesIn(r) },
+	}, {
+		Op:     "Has, any of 7 days",
+		Ours:   func(c *Caller) any { return must(p.Has(c, login.Any(week), user(c))) },
+		Recipe: func(c *Caller) Cmds { return onEachDay("getbit", "login", week, user(c)) },
+		Answer: func(r Replies) any { return onesIn(r) > 0 },
+	}, {
+		Op:   "Unmark",
+		Ours: func(c *Caller) any { return noAnswer(login.Unmark(c, user(c), week.Last)) },
+		Recipe: func(c *Caller) Cmds {
+			id := user(c) // The month's days say whether the user stays in the month.
+			return append(onEachDay("setbit", "login", week.Last.Span(), id, "0"), onEachDay("getbit", "login", thisMonth, id)...)
+		},
+		Check: func(*Caller) { sameUsers(e, p, login.Any(week.Last.Span()), "login:"+week.Last.String()) },
+	}}})
 }

@@ -2,177 +2,138 @@ package main
 
 import (
 	"context"
-	"fmt"
-	"math/rand/v2"
+	"iter"
 	"slices"
-	"time"
+	"sync"
 
-	"github.com/tallybit/tallybit/internal/suite"
+	"github.com/redis/go-redis/v9"
+
 	"github.com/tallybit/tallybit/period"
-	"github.com/tallybit/tallybit/redisx"
 	"github.com/tallybit/tallybit/signin"
 )
 
-// signinSetBits is the recipe for a load: pipelines of 1,000 records, which set a bit in each key.
-func signinSetBits(e *Env, offsets []int, keys func(i int) []string) {
-	for first := 0; first < len(offsets); first += 1000 {
-		pipe := e.Redis.Pipeline()
-		for i, offset := range offsets[first:min(first+1000, len(offsets))] {
-			for _, key := range keys(first + i) {
-				pipe.SetBit(e.Ctx, key, int64(offset), 1)
-			}
+// setBits is the recipe for a load: pipelines of 1,000 records, each of which sets a bit in its keys.
+func setBits(c *Caller, rdb redis.UniversalClient, offsets []int, keys func(i int) []string) {
+	pipelined(c, rdb, 1000*len(keys(0)), len(offsets), func(pipe redis.Pipeliner, i int) {
+		for _, key := range keys(i) {
+			pipe.SetBit(c, key, int64(offsets[i]), 1)
 		}
-		must(pipe.Exec(e.Ctx))
-	}
-}
-
-// signinTimed returns a side that does its job by run.
-func signinTimed(name string, items int, run func()) Side {
-	return Side{Name: name, Items: items, Call: func(context.Context, *rand.Rand) error { run(); return nil }}
+	})
 }
 
 func signinLoad(e *Env) {
-	users, ctx, month, days := signinUsers(e), e.Ctx, signinToday.Month(), e.Pick(30, 30, 8)
-	ids := make([]int, min(max(users/4, 100_000), 25_000_000))
-	for i := range ids {
-		ids[i] = e.Rand.IntN(users)
-	}
-	var dayKeys [][]string
-	for day := range month.Days() {
-		dayKeys = append(dayKeys, []string{"load:" + day.String(), "load:month"})
-	}
-	records := func(ids []int, days int) func(func(signin.Record[int], error) bool) {
+	users, n := denseUsers(e), e.Pick(100_000, 25_000_000)
+	dayKeys := mapped(dayNames(thisMonth), func(day string) []string { return []string{"load:" + day, "load:all"} })
+	ids := sync.OnceValue(func() []int { return generate(n, func(int) int { return e.Rand.IntN(users) }) })
+	var p *signin.Population[int]
+	overDays := func(ids []int, days period.Day) iter.Seq2[signin.Record[int], error] {
 		return func(yield func(signin.Record[int], error) bool) {
-			day := 0
+			day := thisMonth.First // It is counted up, so that no division for each record is timed.
 			for _, id := range ids {
-				if !yield(signin.Record[int]{ID: id, Day: month.First + period.Day(day)}, nil) {
+				if !yield(signin.Record[int]{ID: id, Day: day}, nil) {
 					return
 				}
 				day++
-				if day == days {
-					day = 0
+				if day == thisMonth.First+days {
+					day = thisMonth.First
 				}
 			}
 		}
 	}
-	p, part := signinDense(e, users), ids[:100_000]
-	login, oneDay, manyDays := p.Event("login"), func(int) []string { return dayKeys[0] }, func(i int) []string { return dayKeys[i%days] }
-	must(login.Load(ctx, records(part, 1)))
-	signinSetBits(e, part, oneDay)
-	agree("users loaded", must(p.Count(ctx, login.Any(month))), must(e.Redis.BitCount(ctx, "load:month", nil).Result()))
-
-	size, segmentKey := short(float64(len(ids)))+" records, "+short(float64(users))+" ids", []string{"load:ios"}
-	for _, row := range []struct {
-		op   string
-		load func()
-		keys func(i int) []string
-	}{
-		{op: "Load and Backfill, a day at a time", load: func() { must(login.Load(ctx, records(ids, 1))) }, keys: oneDay},
-		{op: fmt.Sprint("Load, ", days, " days shuffled"), load: func() { must(login.Load(ctx, records(ids, days))) }, keys: manyDays},
-		{op: fmt.Sprint("Program.Load, ", days, " days shuffled"), keys: manyDays,
-			load: func() { must(p.Program("daily", signin.Rules{}).Load(ctx, records(ids, days))) }},
-		{op: "Segment.Load", load: func() { must(p.Segment("ios").Load(ctx, suite.Seq(ids))) }, keys: func(int) []string { return segmentKey }},
-	} {
-		e.Compare(Row{Op: row.op, Size: size, Items: len(ids), Sides: []Side{
-			signinTimed("Tallybit", len(ids), row.load),
-			signinTimed("pipelined SETBIT", len(part), func() { signinSetBits(e, part, row.keys) }),
-		}})
+	// row times load on all ids, and the recipe on a part. load stores the ids under a name, and returns their set.
+	row := func(op string, keys func(i int) []string, load func(name string, ids []int) signin.Set) Row {
+		part := min(n, 100_000)
+		return Row{
+			Op: op, Items: n,
+			Needs: func() { e.Flush(); p = openDense(e, users); ids() },
+			Ours:  func(*Caller) any { load("all", ids()); return nil },
+			Peers: []Side{{Name: "pipelined SETBIT", Items: part, Call: func(c *Caller) any { setBits(c, e.Redis, ids()[:part], keys); return nil }}},
+			Check: func(*Caller) { sameUsers(e, p, load("part", ids()[:part]), "load:all") },
+		}
 	}
-
-	check(e.Setup.Set(ctx, "source", must(e.Setup.Get(ctx, "load:month").Bytes()), 0).Err())
-	timed := func(op string, run func()) {
-		start := time.Now()
-		run()
-		e.Figure(op, size, duration(time.Since(start)), "")
+	event := func(days period.Day) func(string, []int) signin.Set {
+		return func(name string, ids []int) signin.Set {
+			must(p.Event(name).Load(e.Ctx, overDays(ids, days)))
+			return p.Event(name).Any(thisMonth)
+		}
 	}
-	timed("Import of one bitmap", func() {
-		agree("users imported", must(p.Segment("imported").Import(ctx, nil, "source")).Stored, must(e.Redis.BitCount(ctx, "source", nil).Result()))
-	})
-	timed("SetKeepDays", func() { check(p.SetKeepDays(ctx, 36500)) })
-	timed("Drop", func() { check(p.Drop(ctx)) })
+	shuffled := func(i int) []string { return dayKeys[i%30] }
+	e.Run(Table{Size: short(n) + " records, " + short(users) + " ids", Rows: []Row{
+		row("Load and Backfill, a day at a time", func(int) []string { return dayKeys[0] }, event(1)),
+		row("Load, 30 days shuffled", shuffled, event(30)),
+		row("Program.Load, 30 days shuffled", shuffled, func(name string, ids []int) signin.Set {
+			must(p.Program(name, signin.Rules{}).Load(e.Ctx, overDays(ids, 30)))
+			return p.Program(name, signin.Rules{}).Event().Any(thisMonth)
+		}),
+		row("Segment.Load", func(int) []string { return dayKeys[0][1:] }, func(name string, ids []int) signin.Set {
+			must(p.Segment(name).Load(e.Ctx, streamOf(ids)))
+			return p.Segment(name).All()
+		}),
+	}})
 }
 
 func signinMappedLoad(e *Env) {
-	ctx, keys := e.Ctx, []string{"load:day", "load:month"}
 	var p *signin.Population[int64]
-	// compare times a load of users drawn by pick. If fresh is not nil, it empties the server before each round.
-	compare := func(op, size string, records, part int, pick func(i int) int, fresh func()) {
-		log := make([]int64, records)
-		for i := range log {
-			log[i] = signinSnowflake(pick(i))
-		}
-		e.Rand.Shuffle(len(log), func(i, j int) { log[i], log[j] = log[j], log[i] })
-		load := func(event string, log []int64) {
-			must(p.Event(event).Load(ctx, signinRecords(len(log), func(i int) (int64, period.Day) { return log[i], signinToday })))
-		}
-		ours, theirs := signinTimed("Tallybit", records, func() { load("login", log) }), signinTimed("pipelined look-up and SETBIT", part, func() {
-			for chunk := range slices.Chunk(log[:part], 1000) {
-				signinSetBits(e, signinOffsets(ctx, e.Redis, chunk...), func(int) []string { return keys })
-			}
-		})
-		ours.Before, theirs.Before = fresh, fresh
-		e.Compare(Row{Op: op, Size: size, Items: records, Sides: []Side{ours, theirs}})
-		if theirs := must(e.Redis.BitCount(ctx, keys[0], nil).Result()); theirs > 0 { // Else -rows left the row out.
-			load("part", log[:part])
-			agree(op, must(p.Count(ctx, p.Event("part").Any(signinToday.Span()))), theirs)
+	var log []int64
+	load := func(event string, log []int64) {
+		must(p.Event(event).Load(e.Ctx, records(len(log), func(i int) (int64, period.Day) { return log[i], today })))
+	}
+	// row times a load of n records of the users that pick gives, and the recipe on a part of them.
+	row := func(op, size string, n, part int, pick func(i int) int, once, eachRound func()) Row {
+		keys := []string{"load:day", "load:month"}
+		return Row{
+			Op: op, Size: size, Items: n, Before: eachRound,
+			Needs: func() {
+				runIfSet(once)
+				log = generate(n, func(i int) int64 { return snowflake(pick(i)) })
+				e.Rand.Shuffle(n, func(i, j int) { log[i], log[j] = log[j], log[i] })
+			},
+			Ours: func(*Caller) any { load("login", log); return nil },
+			Peers: []Side{{Name: "pipelined look-up and SETBIT", Items: part, Before: eachRound, Call: func(c *Caller) any {
+				for ids := range slices.Chunk(log[:part], 1000) {
+					setBits(c, e.Redis, offsetsOf(c, e.Redis, ids...), func(int) []string { return keys })
+				}
+				return nil
+			}}},
+			Check: func(*Caller) { load("part", log[:part]); sameUsers(e, p, p.Event("part").Any(today.Span()), keys[0]) },
 		}
 	}
-	known := e.Pick(100_000, 2_000_000, 20_000_000)
-	p = signinKnown(e, known)
-	records := known * 3 / 10
-	compare("Load, mapped, known users", short(float64(records))+" records, "+short(float64(known))+" ids",
-		records, min(records, 200_000), func(int) int { return e.Rand.IntN(known) }, nil)
-
-	records = e.Pick(100_000, 1_000_000, 3_000_000)
-	for _, row := range []struct {
-		op             string
-		records, users int
-	}{
-		{op: "Load, mapped, 10 records a user", records: records, users: records / 10},
-		{op: "Load, mapped, every id new", records: records / 5, users: records / 5},
-	} {
-		fresh := func() {
-			e.Flush()
-			p = signinOpen(e, "mapped", redisx.Mapped[int64](row.users))
-		}
-		fresh()
-		compare(row.op, short(float64(row.records))+" records", row.records, row.records, func(i int) int { return i % row.users }, fresh)
-	}
+	known, n := e.Pick(100_000, 2_000_000), e.Pick(100_000, 1_000_000)
+	visits := known * 3 / 10
+	empty := func(users int) func() { return func() { e.Flush(); p = openMapped(e, users) } }
+	e.Run(Table{Rows: []Row{
+		row("Load, mapped, known users", short(visits)+" records, "+short(known)+" ids", visits, min(visits, 200_000),
+			func(int) int { return e.Rand.IntN(known) }, func() { p = openMapped(e, known); introduce(e, p, known) }, nil),
+		row("Load, mapped, 10 records a user", short(n)+" records", n, n, func(i int) int { return i % (n / 10) }, nil, empty(n/10)),
+		row("Load, mapped, every id new", short(n/5)+" records", n/5, n/5, func(i int) int { return i }, nil, empty(n/5)),
+	}})
 }
 
 func signinMemory(e *Env) {
-	if e.On == "embedded" {
+	if e.SkipOn("miniredis has no MEMORY USAGE", "embedded") {
 		return
 	}
-	users, ctx, month := min(signinUsers(e), 100_000_000), e.Ctx, signinToday.Month()
-	size := short(float64(users)) + " ids"
-	each := func(glob string, n int) string { return digits(float64(e.Bytes(glob))/float64(n)) + " B" }
-	p := signinDense(e, users)
-	must(p.Program("daily", signin.Rules{}).Load(ctx, signinRecords(users/10, func(i int) (int, period.Day) { return 10*i + 9, signinToday })))
-	e.Figure("Memory of a full day", size, short(float64(e.Bytes("*:e:daily:2025-01-15")))+"B", "")
-	e.Figure("Memory of calendars, a user and month", size, each("*:p:daily:*", users), "")
-	// A mapped population's shards, and so its keys, follow from the users that it expects.
-	mapped, rare := signinOpen(e, "mapped", redisx.Mapped[int64](users)), 1000*month.Len()
-	must(p.Event("rare").Load(ctx, signinRecords(rare, func(i int) (int, period.Day) { return e.Rand.IntN(users), month.First + period.Day(i/1000) })))
-	must(mapped.Event("rare").Load(ctx, signinRecords(rare, func(i int) (int64, period.Day) { return signinSnowflake(i), month.First + period.Day(i/1000) })))
-	for _, kind := range []string{"dense", "mapped"} {
-		e.Figure("Memory of 1,000 users a day, with the month's share, "+kind, size, each("*"+kind+"*:e:rare:*", month.Len()), "")
+	users, known, rare := denseUsers(e), e.Pick(100_000, 1_000_000), 1000*thisMonth.Len()
+	// memory shows what load stores under a glob, for each of n users or days.
+	memory := func(op, glob string, n int, load func(ctx context.Context)) Row {
+		return Row{Op: "Memory of " + op, Needs: func() { e.Flush(); load(e.Ctx) }, Figure: func() (string, string) {
+			return short(float64(e.Bytes(glob))/float64(n)) + "B", ""
+		}}
 	}
-
-	e.Flush()
-	must(signinOpen(e, "few", redisx.Mapped[int64](1000)).Program("daily", signin.Rules{}).Load(ctx,
-		signinRecords(1000*month.Len(), func(i int) (int64, period.Day) { return signinSnowflake(i % 1000), month.First + period.Day(i/1000) })))
-	e.Figure("Memory of a month, with calendars and the id map", "1K ids", short(float64(e.Bytes("*")))+"B", "")
-
-	// The cost a user does not depend on the number of shards, so only the large size has all 10M.
-	n := e.Pick(100_000, 1_000_000, 10_000_000)
-	size = short(float64(n)) + " ids"
-	must(signinOpen(e, "int64", redisx.Mapped[int64](n)).Event("login").Load(ctx,
-		signinRecords(n, func(i int) (int64, period.Day) { return signinSnowflake(i), signinToday })))
-	e.Figure("Memory of the id map, an int64", size, each("*int64*:ids*", n), "")
-	must(signinOpen(e, "uuid", redisx.Mapped[string](n)).Event("login").Load(ctx, signinRecords(n, func(int) (string, period.Day) {
-		a, b := e.Rand.Uint64(), e.Rand.Uint64()
-		return fmt.Sprintf("%08x-%04x-%04x-%04x-%012x", a>>32, uint16(a>>16), uint16(a), b>>48, b<<16>>16), signinToday
-	})))
-	e.Figure("Memory of the id map, a UUID", size, each("*uuid*:ids*", n), "")
+	rareDay := func(i int) period.Day { return thisMonth.First + period.Day(i/1000) }
+	e.Run(Table{Size: short(users) + " ids", Rows: []Row{
+		memory("a full day with calendars, a user", "tb:*", users, func(ctx context.Context) {
+			daily := openDense(e, users).Program("daily", signin.Rules{})
+			must(daily.Load(ctx, records(users/10, func(i int) (int, period.Day) { return 10*i + 9, today })))
+		}),
+		memory("1,000 users a day, with the month's share, dense", "*:e:rare:*", thisMonth.Len(), func(ctx context.Context) {
+			must(openDense(e, users).Event("rare").Load(ctx, records(rare, func(i int) (int, period.Day) { return e.Rand.IntN(users), rareDay(i) })))
+		}),
+		memory("1,000 users a day, with the month's share, mapped", "*:e:rare:*", thisMonth.Len(), func(ctx context.Context) {
+			must(openMapped(e, users).Event("rare").Load(ctx, records(rare, func(i int) (int64, period.Day) { return snowflake(i), rareDay(i) })))
+		}),
+		memory("the id map, an int64 among "+short(known), "*:ids*", known, func(ctx context.Context) {
+			must(openMapped(e, known).Event("login").Load(ctx, records(known, func(i int) (int64, period.Day) { return snowflake(i), today })))
+		}),
+	}})
 }

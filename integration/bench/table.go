@@ -1,12 +1,26 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"math"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
 )
+
+// report collects what is printed below the table.
+type report struct {
+	ratios []ratio
+	notes  []string // how long each case took, or why it was skipped
+}
+
+// ratio is a row's rate beside that of its best peer.
+type ratio struct {
+	value     float64
+	peer, row string
+}
 
 func printHeader(method string) {
 	fmt.Printf("%s\n\n", method)
@@ -14,12 +28,13 @@ func printHeader(method string) {
 	fmt.Println("|---|---|---|--:|--:|---|---|---|---|")
 }
 
-// printRow lists CPU, longest command and bytes for Tallybit and then for each peer.
-func (e *Env) printRow(row Row, results []result) {
+// printRates lists CPU, longest command and bytes for Tallybit and then for each peer.
+func (e *Env) printRates(row Row, callers int, results []result) {
+	ours := results[0].perSecond
 	var peers, cpu, longest, stored []string
 	for i, r := range results {
 		if i > 0 {
-			peers = append(peers, fmt.Sprintf("%s %s/s **%sx**", r.name, short(r.perSecond), digits(results[0].perSecond/r.perSecond)))
+			peers = append(peers, fmt.Sprintf("%s %s/s **%sx**", r.name, short(r.perSecond), digits(ours/r.perSecond)))
 		}
 		if e.On == "embedded" {
 			continue
@@ -31,25 +46,37 @@ func (e *Env) printRow(row Row, results []result) {
 			longest = append(longest, duration(r.longest))
 		}
 		if r.bytes > 0 {
-			stored = append(stored, short(float64(r.bytes))+"B")
+			stored = append(stored, short(r.bytes)+"B")
 		}
 	}
-	e.printCells(row.Op, row.Size, strconv.Itoa(row.Callers), short(results[0].perSecond)+"/s",
+	e.printCells(row, strconv.Itoa(callers), short(ours)+"/s",
 		strings.Join(peers, "; "), strings.Join(cpu, " / "), strings.Join(longest, " / "), strings.Join(stored, " / "))
+	if len(results) > 1 {
+		best := slices.MaxFunc(results[1:], func(a, b result) int { return cmp.Compare(a.perSecond, b.perSecond) })
+		name := fmt.Sprintf("%s, %s (%s; on %s; callers: %d)", e.name, row.Op, row.Size, e.On, callers)
+		e.report.ratios = append(e.report.ratios, ratio{value: ours / best.perSecond, peer: best.name, row: name})
+	}
 }
 
-// Figure prints a row for a measurement that is not a rate, such as a latency, an error rate or a size.
-func (e *Env) Figure(what, size, ours, peers string) {
-	e.printCells(what, size, "", ours, peers, "", "", "")
-}
-
-func (e *Env) printCells(op, size string, rest ...string) {
+func (e *Env) printCells(row Row, rest ...string) {
 	pkg, _, _ := strings.Cut(e.name, "/")
-	fmt.Printf("| %s %s | %s | %s | %s |\n", pkg, op, size, e.On, strings.Join(rest, " | "))
+	fmt.Printf("| %s %s | %s | %s | %s |\n", pkg, row.Op, row.Size, e.On, strings.Join(rest, " | "))
+}
+
+func (r *report) printSummary() {
+	slices.SortFunc(r.ratios, func(a, b ratio) int { return cmp.Compare(a.value, b.value) })
+	if n := min(*worstFlag, len(r.ratios)); n > 0 {
+		fmt.Print("\nThe lowest ratios to the best peer:\n\n")
+		for _, worst := range r.ratios[:n] {
+			fmt.Printf("- **%sx** %s: %s\n", digits(worst.value), worst.peer, worst.row)
+		}
+	}
+	fmt.Printf("\nCases: %s.\n", strings.Join(r.notes, "; "))
 }
 
 // short writes a number to three digits, with K, M or G.
-func short(n float64) string {
+func short[N int | int64 | float64](number N) string {
+	n := float64(number)
 	for _, unit := range []string{"", "K", "M"} {
 		if n < 999.5 {
 			return digits(n) + unit

@@ -4,289 +4,158 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strconv"
 	"time"
 
-	"github.com/redis/go-redis/v9"
-	"golang.org/x/sync/errgroup"
-
-	"github.com/tallybit/tallybit/internal/suite"
 	"github.com/tallybit/tallybit/period"
 	"github.com/tallybit/tallybit/redisx"
 	"github.com/tallybit/tallybit/uv"
 )
 
-func init() {
-	register("uv/reports", uvReports)
-	register("uv/large", uvLarge)
-	register("uv/upkeep", uvUpkeep)
+func dayNames(span period.Span) []string {
+	return mapped(slices.Collect(span.Days()), period.Day.String)
 }
 
-// uvKey names a key of the recipe, where the site is the page "". All share a hash tag, without which a Cluster could not join them.
-func uvKey(kind, bucket, page string) string { return "{hand}:" + kind + ":" + bucket + ":" + page }
-
-func uvDays(span period.Span) (buckets []string) {
-	for day := range span.Days() {
-		buckets = append(buckets, day.String())
-	}
-	return buckets
+// storeByHand puts visits into the recipe's keys, where the site's views have a counter of their own.
+func storeByHand(e *Env, bucket string, visits []uv.Visit) {
+	addVisits(e, e.Direct, streamOf(visits), func(page string) string { return sketchKey(bucket, page) }, viewsKey(bucket))
+	send(e.Ctx, e.Direct, Cmds{{"zrem", viewsKey(bucket), ""}, {"set", viewsKey(bucket) + ":site", strconv.Itoa(len(visits))}})
 }
 
-// uvStore puts the same visits into the counter and into the recipe's keys. On a Cluster, hits spread the site over the shards and a load does not.
-func uvStore(e *Env, site *uv.Counter, bucket string, visits []uv.Visit, asHits bool) {
-	pipe, byPage := e.Setup.Pipeline(), map[string][]any{}
-	var hits errgroup.Group
-	hits.SetLimit(concurrent)
-	for _, v := range visits {
-		byPage[v.Page], byPage[""] = append(byPage[v.Page], v.Visitor), append(byPage[""], v.Visitor)
-		if asHits {
-			hits.Go(func() error { return site.Hit(e.Ctx, v) })
-		}
-	}
-	check(hits.Wait())
-	if !asHits {
-		must(site.Load(e.Ctx, bucket, suite.Seq(visits)))
-	}
-	for page, visitors := range byPage {
-		pipe.PFAdd(e.Ctx, uvKey("uv", bucket, page), visitors...)
-		if page == "" {
-			pipe.IncrBy(e.Ctx, uvKey("pv", bucket, ""), int64(len(visitors)))
-		} else {
-			pipe.ZIncrBy(e.Ctx, uvKey("top", bucket, ""), float64(len(visitors)), page)
-		}
-	}
-	must(pipe.Exec(e.Ctx))
+func countVisitors(buckets []string, page string) []string {
+	return command(mapped(buckets, func(bucket string) string { return sketchKey(bucket, page) }), "pfcount")
 }
 
-func uvVisits(e *Env, pages, visitors []string, at time.Time, n int) []uv.Visit {
-	visits := make([]uv.Visit, n)
-	for i := range visits {
-		visits[i] = uv.Visit{Page: uvDraw(e.Rand, pages), Visitor: uvDraw(e.Rand, visitors), At: at}
-	}
-	return visits
-}
-
-// uvCount returns the recipe's figures for each page and each group of buckets, in one round trip.
-func uvCount(ctx context.Context, rdb redis.UniversalClient, withViews bool, pages []string, groups ...[]string) (stats []uv.Stats) {
-	pipe := rdb.Pipeline()
+// countPages is the recipe for the visitors and views of each page, in each group of buckets.
+func countPages(pages []string, groups ...[]string) (cmds Cmds) {
 	for _, page := range pages {
 		for _, buckets := range groups {
-			keys := make([]string, len(buckets))
-			for i, bucket := range buckets {
-				keys[i] = uvKey("uv", bucket, page)
-			}
-			pipe.PFCount(ctx, keys...)
-			for i := 0; withViews && i < len(buckets); i++ {
+			cmds = append(cmds, countVisitors(buckets, page))
+			for _, bucket := range buckets {
 				if page == "" {
-					pipe.Do(ctx, "get", uvKey("pv", buckets[i], ""))
+					cmds = append(cmds, []string{"get", viewsKey(bucket) + ":site"})
 				} else {
-					pipe.Do(ctx, "zscore", uvKey("top", buckets[i], ""), page)
+					cmds = append(cmds, []string{"zscore", viewsKey(bucket), page})
 				}
 			}
 		}
 	}
-	for _, cmd := range must(pipe.Exec(ctx)) {
-		switch cmd := cmd.(type) {
-		case *redis.IntCmd:
-			stats = append(stats, uv.Stats{Visitors: cmd.Val()})
-		case *redis.Cmd:
-			stats[len(stats)-1].Views += int64(must(cmd.Float64()))
+	return cmds
+}
+
+// statsRow returns a row for a report that is repeated by one caller, beside the commands of countPages.
+func statsRow(e *Env, op string, cmds Cmds, ours func(c *Caller) []uv.Stats) Row {
+	figures := func(s uv.Stats) [2]int64 {
+		if e.On == "embedded" { // Its PFCOUNT adds where it should join.
+			s.Visitors = 0
 		}
+		return [2]int64{s.Visitors, s.Views}
 	}
-	return stats
-}
-
-// uvReport is a report by both sides.
-type uvReport struct {
-	op           string
-	ours, theirs func(context.Context) []uv.Stats
-	concurrent   bool
-	viewsOnly    bool // The sides may order equal pages differently.
-}
-
-func uvCompare(e *Env, size string, reports ...uvReport) {
-	for _, r := range reports {
-		row := Row{Op: r.op, Size: size, Sides: []Side{
-			{Name: "Tallybit", Call: uvCall(func(ctx context.Context) { r.ours(ctx) })},
-			{Name: "recipe", Call: uvCall(func(ctx context.Context) { r.theirs(ctx) })},
-		}}
-		ours, theirs := r.ours(e.Ctx), r.theirs(e.Ctx)
-		agree(r.op+", results", len(ours), len(theirs))
-		for i := range ours {
-			agree(r.op+", views", ours[i].Views, theirs[i].Views)
-			if e.On != "embedded" && !r.viewsOnly { // miniredis adds where it should join.
-				agree(r.op+", visitors", ours[i].Visitors, theirs[i].Visitors)
+	return Row{
+		Op: op, MaxCallers: 1, Trials: 2,
+		Ours: func(c *Caller) any { return mapped(ours(c), figures) },
+		Peers: []Side{recipeSide("recipe", e.Redis, func(*Caller) Cmds { return cmds }, func(r Replies) any {
+			var stats []uv.Stats
+			for _, reply := range r {
+				if reply.Name() == "pfcount" {
+					stats = append(stats, uv.Stats{Visitors: number(reply)})
+				} else if reply.Err() == nil {
+					stats[len(stats)-1].Views += int64(must(reply.Float64()))
+				}
 			}
-		}
-		if r.concurrent {
-			e.CompareCalls(row)
-		} else {
-			e.Compare(row)
-		}
+			return mapped(stats, figures)
+		})},
 	}
 }
 
-func uvStats[T any](results []T, of func(T) uv.Stats) (stats []uv.Stats) {
-	for _, r := range results {
-		stats = append(stats, of(r))
+// topRow compares only the views, since the sides may order equal pages differently.
+func topRow(e *Env, op string, site *uv.Counter, day period.Day, n int64) Row {
+	return Row{
+		Op: op, MaxCallers: 1, Trials: 1,
+		Ours: func(c *Caller) any {
+			return mapped(must(site.Top(c, day.Span(), int(n))).Pages, func(page uv.PageStats) int64 { return page.Views })
+		},
+		Peers: []Side{{Name: "recipe", Call: func(c *Caller) any {
+			top, days := must(e.Redis.ZRevRangeWithScores(c, viewsKey(day.String()), 0, n-1).Result()), dayNames(day.Span())
+			send(c, e.Redis, generate(len(top), func(i int) []string { return countVisitors(days, fmt.Sprint(top[i].Member)) }))
+			return generate(len(top), func(i int) int64 { return int64(top[i].Score) })
+		}}},
 	}
-	return stats
 }
 
-func uvTop(e *Env, site *uv.Counter, op string, span period.Span, n int) uvReport {
-	days := uvDays(span)
-	return uvReport{op: op, viewsOnly: true, ours: func(ctx context.Context) []uv.Stats {
-		return uvStats(must(site.Top(ctx, span, n)).Pages, func(p uv.PageStats) uv.Stats { return p.Stats })
-	}, theirs: func(ctx context.Context) []uv.Stats {
-		key, pipe := uvKey("top", days[0], ""), e.Redis.Pipeline()
-		if len(days) > 1 {
-			var keys []string
-			for _, day := range days {
-				keys = append(keys, uvKey("top", day, ""))
-			}
-			key = "{hand}:scratch"
-			pipe.ZUnionStore(ctx, key, &redis.ZStore{Keys: keys})
-		}
-		top := pipe.ZRevRangeWithScores(ctx, key, 0, int64(n-1))
-		must(pipe.Exec(ctx))
-		var pages []string
-		for _, z := range top.Val() {
-			pages = append(pages, fmt.Sprint(z.Member))
-		}
-		stats := uvCount(ctx, e.Redis, false, pages, days)
-		for i, z := range top.Val() {
-			stats[i].Views = int64(z.Score)
-		}
-		return stats
-	}}
+func randomVisits(e *Env, pages, visitors []string, at time.Time, n int) []uv.Visit {
+	return generate(n, func(int) uv.Visit {
+		return uv.Visit{Page: pages[e.Rand.IntN(len(pages))], Visitor: visitors[e.Rand.IntN(len(visitors))], At: at}
+	})
 }
 
 func uvReports(e *Env) {
-	pageCount, perDay := e.Pick(30, 500, 2000), e.Pick(500, 10_000, 40_000)
-	if e.On == "embedded" {
-		pageCount, perDay = pageCount/10, perDay/10
+	pageCount, perDay := e.Pick(30, 500), e.Pick(500, 10_000)
+	pages, visitors := byZipf(numbered("/page/", pageCount)), numbered("user", 10*perDay)
+	// store uses Hit, because on a Cluster hits spread the site over the shards and a load does not.
+	store := func(site *uv.Counter, bucket string, at time.Time, n int) {
+		visits := randomVisits(e, pages, visitors, at, n)
+		inParallel(concurrent, n, func(i int) { check(site.Hit(e.Ctx, visits[i])) })
+		storeByHand(e, bucket, visits)
 	}
-	var (
-		year            = period.Span{First: period.Date(2024, 1, 1), Last: period.Date(2024, 12, 31)}
-		day, month      = year.Last.Span(), year.Last.Month()
-		last30          = period.Span{First: year.Last - 29, Last: year.Last}
-		pages, visitors = uvPages(pageCount, true), uvNames("user%d", 10*perDay)
-		site            = must(uv.Open(e.Ctx, e.Client, "site", uv.Config{}))
-		onLastDay       = must(uv.Open(e.Ctx, must(redisx.New(e.Redis, redisx.Config{Now: func() time.Time { return year.Last.Start(nil) }})), "site", uv.Config{}))
-		size            = fmt.Sprintf("%s hits and %s pages a day", short(float64(perDay)), short(float64(pageCount)))
-	)
-	for d := range year.Days() {
-		uvStore(e, site, d.String(), uvVisits(e, pages, visitors, d.Start(nil), perDay), month.Contains(d))
+	last := period.Date(2024, 12, 31)
+	day, week, last30, month := last.Span(), period.Span{First: last - 6, Last: last}, period.Span{First: last - 29, Last: last}, last.Month()
+	site, whole, some := openSite(e, uv.Config{}), []string{""}, numbered("/page/", min(20, pageCount))
+	onLastDay := must(uv.Open(e.Ctx, must(redisx.New(e.Redis, redisx.Config{Now: func() time.Time { return last.Start(nil) }})), "site", uv.Config{}))
+	count := func(site *uv.Counter, span period.Span, page ...string) func(*Caller) []uv.Stats {
+		return func(c *Caller) []uv.Stats { return []uv.Stats{must(site.Count(c, span, page...))} }
 	}
-	byHand := func(pages []string, groups ...[]string) func(context.Context) []uv.Stats {
-		return func(ctx context.Context) []uv.Stats { return uvCount(ctx, e.Redis, true, pages, groups...) }
-	}
-	count := func(op string, c *uv.Counter, span period.Span, page ...string) uvReport {
-		return uvReport{op: op, concurrent: span == day, theirs: byHand(append(page, "")[:1], uvDays(span)), ours: func(ctx context.Context) []uv.Stats {
-			return []uv.Stats{must(c.Count(ctx, span, page...))}
-		}}
-	}
-	series := func(suffix string, c *uv.Counter, span period.Span, by period.Grain) uvReport {
-		var groups [][]string
-		for _, p := range span.Periods(by) {
-			groups = append(groups, uvDays(p.Intersect(span)))
+	oneByOne := func(buckets []string) [][]string { return slices.Collect(slices.Chunk(buckets, 1)) }
+	pageDay := statsRow(e, "Count, a page's day", countPages(pages[:1], dayNames(day)), count(site, day, pages[0]))
+	pageDay.MaxCallers = 0
+	e.Run(Table{Size: fmt.Sprintf("%s hits and %s pages a day", short(perDay), short(pageCount)), Setup: func() {
+		for d := range month.Days() {
+			store(site, d.String(), d.Start(nil), perDay)
 		}
-		return uvReport{op: fmt.Sprintf("Series, %d days by %v%s", span.Len(), by, suffix), theirs: byHand([]string{""}, groups...), ours: func(ctx context.Context) []uv.Stats {
-			return uvStats(must(c.Series(ctx, span, by)), func(p uv.Point) uv.Stats { return p.Stats })
-		}}
-	}
-	week, some := period.Span{First: year.Last - 6, Last: year.Last}, uvNames("/page/%d", min(20, pageCount/2))
-	uvCompare(e, size,
-		count("Count, a page's day", site, day, pages[0]), count("Count, the site's day", site, day), count("Count, the site today", onLastDay, day),
-		count("Count, a page's 30 days", site, last30, pages[0]),
-		count("Count, the site's 30 days", site, last30), count("Count, the site's 30 days to today", onLastDay, last30),
-		count("Count, a page's year", site, year, pages[0]), count("Count, the site's year", site, year),
-		uvReport{op: fmt.Sprintf("CountEach, %d pages' week", len(some)), theirs: byHand(some, uvDays(week)), ours: func(ctx context.Context) []uv.Stats {
-			return must(site.CountEach(ctx, week, some))
-		}},
-		series("", site, month, period.Daily), series(", to today", onLastDay, month, period.Daily),
-		series("", site, month, period.Weekly), series("", site, year, period.Monthly),
-		uvTop(e, site, "Top 10, 1 days", day, 10), uvTop(e, site, "Top 10, 7 days", week, 10), uvTop(e, site, "Top 10, 366 days", year, 10))
-	reopen := func() { site = must(uv.Open(e.Ctx, e.Client, "site", uv.Config{})) }
-	e.Compare(Row{Op: "Series, 31 days by day, first call", Size: size, Sides: []Side{{Name: "Tallybit", Before: reopen, Call: uvCall(func(ctx context.Context) { must(site.Series(ctx, month, period.Daily)) })}}})
-	e.Compare(Row{Op: "Other, a day", Size: size, Sides: []Side{{Name: "Tallybit", Call: uvCall(func(ctx context.Context) { must(site.Other(ctx, day)) })}}})
-	e.Compare(Row{Op: "Span", Size: size, Sides: []Side{{Name: "Tallybit", Call: uvCall(func(ctx context.Context) { must(site.Span(ctx)) })}}})
+	}, Rows: []Row{
+		pageDay,
+		statsRow(e, "Count, the site today", countPages(whole, dayNames(day)), count(onLastDay, day)),
+		statsRow(e, "Count, the site's 30 days", countPages(whole, dayNames(last30)), count(site, last30)),
+		statsRow(e, fmt.Sprintf("CountEach, %d pages' week", len(some)), countPages(some, dayNames(week)), func(c *Caller) []uv.Stats {
+			return must(site.CountEach(c, week, some))
+		}),
+		statsRow(e, "Series, 31 days by day", countPages(whole, oneByOne(dayNames(month))...), func(c *Caller) []uv.Stats {
+			return mapped(must(site.Series(c, month, period.Daily)), func(p uv.Point) uv.Stats { return p.Stats })
+		}),
+		topRow(e, "Top 10, a day", site, last, 10),
+		e.timedOnce("SetKeepDays", func(ctx context.Context) error { return site.SetKeepDays(ctx, 30_000) }),
+		e.timedOnce("DropPage", func(ctx context.Context) error { return site.DropPage(ctx, pages[0]) }),
+		e.timedOnce("Drop", site.Drop),
+	}})
 
 	live := must(uv.Open(e.Ctx, e.Client, "live", uv.Config{Hours: true, Online: 10 * time.Minute}))
-	minutes, hours := uvNames("minute%d", 10), uvNames("hour%d", 24)
-	for i, minute := range minutes {
-		uvStore(e, live, minute, uvVisits(e, pages, visitors, time.Now().Add(-time.Duration(i)*40*time.Second), 30), true)
-	}
-	for i, hour := range hours {
-		uvStore(e, live, hour, uvVisits(e, pages, visitors, uvDay.Start(nil).Add(time.Duration(i)*time.Hour), perDay/24), true)
-	}
-	uvCompare(e, "300 hits", uvReport{
-		op:     "Online",
-		ours:   func(ctx context.Context) []uv.Stats { return []uv.Stats{{Visitors: must(live.Online(ctx))}} },
-		theirs: func(ctx context.Context) []uv.Stats { return uvCount(ctx, e.Redis, false, []string{""}, minutes) },
-	})
-	uvCompare(e, short(float64(perDay))+" hits", uvReport{op: "Hours, a day", theirs: byHand([]string{""}, slices.Collect(slices.Chunk(hours, 1))...), ours: func(ctx context.Context) []uv.Stats {
-		return uvStats(must(live.Hours(ctx, uvDay.Span())), func(h uv.Hour) uv.Stats { return h.Stats })
+	minutes, hours := numbered("minute", 10), numbered("hour", 24)
+	e.Run(Table{Size: short(perDay) + " hits", Setup: func() {
+		for i, minute := range minutes {
+			store(live, minute, time.Now().Add(-time.Duration(i)*40*time.Second), 30)
+		}
+		for i, hour := range hours {
+			store(live, hour, visitDay.Start(nil).Add(time.Duration(i)*time.Hour), perDay/24)
+		}
+	}, Rows: []Row{
+		statsRow(e, "Online", Cmds{countVisitors(minutes, "")}, func(c *Caller) []uv.Stats { return []uv.Stats{{Visitors: must(live.Online(c))}} }),
+		statsRow(e, "Hours, a day", countPages(whole, oneByOne(hours)...), func(c *Caller) []uv.Stats {
+			return mapped(must(live.Hours(c, visitDay.Span())), func(h uv.Hour) uv.Stats { return h.Stats })
+		}),
 	}})
 }
 
 // uvLarge ranks a day on which a few stories lead a great many pages that have one view each.
 func uvLarge(e *Env) {
-	pages := uvNames("/article/%d", e.Pick(1000, 200_000, 1_200_000))
-	site, visits := must(uv.Open(e.Ctx, e.Client, "site", uv.Config{})), uvVisits(e, uvPages(30, true), pages, uvNoon, 20_000)
-	for v, err := range uvCrowd(pages, 0, 1) {
-		check(err)
-		visits = append(visits, v)
-	}
-	uvStore(e, site, uvDay.String(), visits, false)
-	uvCompare(e, short(float64(len(pages)))+" pages a day", uvTop(e, site, "Top 10, large day", uvDay.Span(), 10), uvTop(e, site, "Top 100, large day, ends in a tie", uvDay.Span(), 100))
-}
-
-func uvUpkeep(e *Env) {
-	pages, span := uvPages(e.Pick(30, 300, 3000), false), period.Span{First: uvDay, Last: uvDay + 9}
-	visitors := uvNames("user%d", 10*len(pages))
-	var site *uv.Counter
-	reset := func() {
-		e.Flush()
-		site = must(uv.Open(e.Ctx, e.Client, "site", uv.Config{}))
-		for d := range span.Days() {
-			uvStore(e, site, d.String(), uvVisits(e, pages, visitors, d.Start(nil), 5*len(pages)), false)
-		}
-	}
-	scanAndUnlink := func(ctx context.Context) {
-		check(suite.EachMaster(ctx, e.Redis, func(ctx context.Context, node *redis.Client) error {
-			pipe := node.Pipeline()
-			for key := range node.Scan(ctx, 0, "{hand}:*", 1000).Iterator().Vals(ctx) {
-				pipe.Unlink(ctx, key)
-			}
-			_, err := pipe.Exec(ctx)
-			return err
-		}))
-	}
-	for _, row := range []struct {
-		op           string
-		ours, theirs func(context.Context)
-	}{
-		{op: "DropPage", ours: func(ctx context.Context) { check(site.DropPage(ctx, pages[0])) }, theirs: func(ctx context.Context) {
-			pipe := e.Redis.Pipeline()
-			for _, day := range uvDays(span) {
-				pipe.Unlink(ctx, uvKey("uv", day, pages[0]))
-				pipe.ZRem(ctx, uvKey("top", day, ""), pages[0])
-			}
-			must(pipe.Exec(ctx))
-		}},
-		{op: "DropSpan", ours: func(ctx context.Context) { check(site.DropSpan(ctx, span)) }, theirs: scanAndUnlink},
-		{op: "Drop", ours: func(ctx context.Context) { check(site.Drop(ctx)) }, theirs: scanAndUnlink},
-		{op: "SetMaxPages", ours: func(ctx context.Context) { check(site.SetMaxPages(ctx, uv.Unlimited)) }},
-		{op: "SetKeepDays", ours: func(ctx context.Context) { check(site.SetKeepDays(ctx, 30_000)) }},
-	} {
-		sides := []Side{{Name: "Tallybit", Before: reset, Call: uvCall(row.ours)}}
-		if row.theirs != nil {
-			sides = append(sides, Side{Name: "recipe", Before: reset, Call: uvCall(row.theirs)})
-		}
-		e.Compare(Row{Op: row.op, Size: short(float64(len(pages))) + " pages, 10 days", Sides: sides})
-	}
-	reset()
-	check(site.DropSpan(e.Ctx, span))
-	scanAndUnlink(e.Ctx)
-	agree("visitors left", must(site.Count(e.Ctx, span)).Visitors, uvCount(e.Ctx, e.Redis, false, []string{""}, uvDays(span))[0].Visitors)
+	site, n, at := openSite(e, uv.Config{}), e.Pick(1000, 120_000), visitDay.Start(nil)
+	e.Run(Table{Size: short(n) + " pages a day", Setup: func() {
+		articles := numbered("/article/", n)
+		visits := append(randomVisits(e, byZipf(numbered("/page/", 30)), articles, at, 20_000),
+			mapped(articles, func(page string) uv.Visit { return uv.Visit{Page: page, Visitor: "0", At: at} })...)
+		must(site.Load(e.Ctx, "log", streamOf(visits)))
+		storeByHand(e, visitDay.String(), visits)
+	}, Rows: []Row{
+		topRow(e, "Top 10, large day", site, visitDay, 10),
+		topRow(e, "Top 100, large day, ends in a tie", site, visitDay, 100),
+	}})
 }
