@@ -2,15 +2,23 @@ package lock
 
 import (
 	"context"
+	cryptorand "crypto/rand"
 	"errors"
 	"fmt"
 	"math/rand/v2"
 	"strconv"
 	"time"
 
-	"github.com/tallybit/tallybit/internal/conn"
 	"github.com/tallybit/tallybit/internal/listen"
 	"github.com/tallybit/tallybit/redisx"
+)
+
+// mode is what a ticket is for.
+type mode string
+
+const (
+	reading mode = "r"
+	writing mode = "w"
 )
 
 // What acquire.lua takes in place of a number in line.
@@ -22,90 +30,79 @@ const (
 // maxLateGrants is how often a grant may take longer than its lease before the call gives up.
 const maxLateGrants = 5
 
-// grant is a hold that Redis has given.
-type grant struct {
-	ticket *ticket
-	fence  int64
-	holds  int
-	asked  time.Time // The lease is counted from here.
-}
-
-// acquire gets a hold, or leaves nothing behind.
-func (m *Mutex) acquire(ctx context.Context, mode mode, wait bool) (grant, error) {
+// acquire asks for a hold until it is granted. After an error it leaves nothing behind.
+func (m *Mutex) acquire(ctx context.Context, mode mode, wait bool) (_ *Lease, err error) {
 	if err := m.client.CheckEvictionOnce(ctx); err != nil {
-		return grant{}, err
+		return nil, err
 	}
-	t := m.newTicket(mode)
-	g, err := t.askUntilGranted(ctx, wait)
-	if err != nil && (t.stored || errors.Is(err, redisx.ErrUnknownOutcome)) {
-		t.abandoned.Store(true)
-		ended, cancel := context.WithCancel(ctx)
-		cancel()             // The caller has its answer, so release waits no longer than releaseGrace.
-		_ = t.release(ended) // If this fails, the ticket runs out.
-	}
-	return g, err
-}
-
-func (t *ticket) askUntilGranted(ctx context.Context, wait bool) (grant, error) {
-	cfg, number := &t.mutex.cfg, int64(willNotWait)
+	var (
+		t          = ticket{mutex: m, id: string(mode) + cryptorand.Text()}
+		number     = int64(willNotWait)
+		stored     bool // Redis has given the ticket a place in line or a hold.
+		lateGrants int
+		w          *waiter
+	)
 	if wait {
 		number = newcomer
 	}
-	var w *waiter
-	for lateGrants := 0; ; {
-		asked := time.Now()
-		reply, err := t.ask(ctx, number)
-		if err != nil {
-			return grant{}, err
+	defer func() {
+		if err != nil && (stored || errors.Is(err, redisx.ErrUnknownOutcome)) {
+			ended, end := context.WithCancel(ctx)
+			end()               // The caller has its answer, so it waits no longer than cancelGrace.
+			_ = t.cancel(ended) // If this fails, the ticket runs out.
 		}
-		switch status, details := reply[0], reply[1:]; status {
+	}()
+	for {
+		asked := time.Now()
+		status, details, err := t.ask(ctx, number)
+		if err != nil {
+			return nil, err
+		}
+		switch status {
 		case statusHeld:
-			took := time.Since(asked)
-			if took < trusted(cfg.Lease) {
-				return grant{ticket: t, fence: details[0], holds: int(details[1]), asked: asked}, nil
+			fence, holds, took := details[0], int(details[1]), time.Since(asked)
+			if took < trusted(m.cfg.Lease) {
+				return newLease(ctx, t, fence, holds, asked), nil
 			}
-			t.stored = true // The lease may be over already. Asking again renews it.
+			stored = true // The lease may be over already. Asking again renews it.
 			lateGrants++
 			if lateGrants == maxLateGrants {
-				return grant{}, fmt.Errorf("the server took %v to grant a lease of %v; use a longer one: %w", took, cfg.Lease, ErrNotHeld)
+				return nil, fmt.Errorf("the server took %v to grant a lease of %v; use a longer one: %w", took, m.cfg.Lease, ErrNotHeld)
 			}
 		case statusNotHeld:
 			if !wait {
-				return grant{}, ErrHeld
+				return nil, ErrHeld
 			}
-			t.stored, number = true, details[0]
+			stored, number = true, details[0]
 			if w == nil {
-				w = t.mutex.newWaiter(number)
+				w = m.newWaiter(number)
 				defer w.stop()
 			}
 			blockedFor := time.Duration(details[1]) * time.Millisecond
 			if err := w.pause(ctx, blockedFor); err != nil {
-				return grant{}, err
+				return nil, err
 			}
 		case statusUpgrade:
-			return grant{}, fmt.Errorf("%w for reading by the same owner, who would wait for itself; unlock that first", ErrHeld)
+			return nil, fmt.Errorf("%w for reading by the same owner, who would wait for itself; unlock that first", ErrHeld)
 		case statusTooDeep:
-			return grant{}, redisx.Errorf(redisx.ErrInvalid, "owner %q has %d holds, which is the limit; unlock some", cfg.Owner, details[0])
+			return nil, redisx.Errorf(redisx.ErrInvalid, "owner %q has %d holds, which is the limit; unlock some", m.cfg.Owner, details[0])
 		case statusAgain:
 		}
 	}
 }
 
 // ask runs acquire.lua once.
-func (t *ticket) ask(ctx context.Context, number int64) ([]int64, error) {
+func (t ticket) ask(ctx context.Context, number int64) (status int64, details []int64, err error) {
 	m := t.mutex
-	reply, err := acquireOp.Do(ctx, m.client, conn.OpCall{Keys: m.keys, Args: t.args(m.cfg.Lease, number), Answered: t.releaseIfAbandoned})
+	reply, err := acquireOp.Run(ctx, m.client, t.keys(), t.id, m.owner, m.cfg.Lease.Milliseconds(), number)
 	if err != nil {
-		return nil, err
+		return 0, nil, err
 	}
-	return reply.Ints()
-}
-
-// releaseIfAbandoned follows each answer to ask, because the release of a caller who gave up may have overtaken it.
-func (t *ticket) releaseIfAbandoned() {
-	if t.abandoned.Load() {
-		go t.releaseDetached(nil) //nolint:errcheck // Nobody is left to tell, and the ticket runs out anyway.
+	values, err := reply.Ints()
+	if err != nil {
+		return 0, nil, err
 	}
+	return values[0], values[1:], nil
 }
 
 // waiter paces the attempts of a ticket in line. Each attempt also renews its

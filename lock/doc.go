@@ -12,11 +12,12 @@
 //
 // Names are hashed (CRC-32) over 16 shards. The keys start with prefix:{lock:all:shard}.
 //
-//	:fence          string  the last number that the shard gave out; it stays
-//	:NAME:holders   hash    owner → fencing number, tickets and their deadlines
-//	:NAME:readers   zset    waiting ticket → its number in line
-//	:NAME:writers   zset    the same
-//	:NAME:places    zset    waiting ticket → the deadline of its place
+//	:fence             string  the last number that the shard gave out; it stays
+//	:NAME:holders      hash    owner → fencing number, tickets and their deadlines
+//	:NAME:readers      zset    waiting ticket → its number in line
+//	:NAME:writers      zset    the same
+//	:NAME:places       zset    waiting ticket → the deadline of its place
+//	:cancelled-TICKET  string  for 30 seconds after a call failed or gave up, so that its late request is refused
 //
 // A name's keys exist only while it is held or waited for. Each call sends one
 // script, which concurrent calls share. A release publishes on a channel named

@@ -2,6 +2,7 @@ package lock
 
 import (
 	"hash/crc32"
+	"slices"
 	"sync"
 
 	"github.com/tallybit/tallybit/internal/conn"
@@ -12,42 +13,34 @@ import (
 // make for fuller runs, and sixteen still spread over a Cluster.
 const shards = 16
 
-type shard struct {
-	slot  store.Slot
-	fence string
+type shardID struct {
+	prefix string
+	number int
 }
 
-// shardsByPrefix has a *[shards]shard for each prefix, since finding a shard's tag costs more than a lock.
-var shardsByPrefix sync.Map
+// slots maps a shardID to its store.Slot, since finding a shard's hash tag costs more than a lock.
+var slots sync.Map
 
-// keysOf returns a lock's keys in the order of common.lua, and its channel.
-func keysOf(client *conn.Client, name string) (keys []string, channel string, err error) {
-	all, err := shardsOf(client)
+// keysOf returns a lock's keys in the order of common.lua, and the one among them that lists its holders.
+func keysOf(client *conn.Client, name string) (keys []string, holders string, err error) {
+	space, err := store.NewSpace(client, "lock", "all")
 	if err != nil {
 		return nil, "", err
 	}
-	s := &all[crc32.ChecksumIEEE([]byte(name))%shards]
-	own := s.slot.Sub(name)
-	holders := own.Key("holders")
-	return []string{s.fence, holders, own.Key("readers"), own.Key("writers"), own.Key("places")}, holders, nil
+	id := shardID{prefix: client.Prefix(), number: int(crc32.ChecksumIEEE([]byte(name)) % shards)}
+	stored, _ := slots.Load(id)
+	slot, found := stored.(store.Slot)
+	if !found {
+		slot = space.Shard(id.number)
+		slots.Store(id, slot)
+	}
+	own := slot.Sub(name)
+	holders = own.Key("holders")
+	return []string{slot.Key("fence"), holders, own.Key("readers"), own.Key("writers"), own.Key("places")}, holders, nil
 }
 
-func shardsOf(client *conn.Client) (*[shards]shard, error) {
-	if client != nil { // NewSpace refuses a nil one.
-		stored, _ := shardsByPrefix.Load(client.Prefix())
-		if all, ok := stored.(*[shards]shard); ok {
-			return all, nil
-		}
-	}
-	space, err := store.NewSpace(client, "lock", "all")
-	if err != nil {
-		return nil, err
-	}
-	all := new([shards]shard)
-	for i := range all {
-		slot := space.Shard(i)
-		all[i] = shard{slot: slot, fence: slot.Key("fence")}
-	}
-	shardsByPrefix.Store(client.Prefix(), all)
-	return all, nil
+// keys returns the lock's keys, and after them the key that says that the ticket was cancelled.
+func (t ticket) keys() []string {
+	cancelled := conn.HashTag(t.mutex.channel) + ":cancelled-" + t.id
+	return append(slices.Clip(t.mutex.keys), cancelled)
 }

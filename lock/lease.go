@@ -2,6 +2,7 @@ package lock
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"sync"
 	"time"
@@ -11,7 +12,9 @@ import (
 // Config.Fixed is set. It is safe for concurrent use.
 type Lease struct {
 	mutex  *Mutex
-	grant  grant
+	ticket ticket
+	fence  int64
+	holds  int
 	ctx    context.Context
 	cancel context.CancelCauseFunc
 
@@ -26,13 +29,13 @@ func trusted(term time.Duration) time.Duration {
 	return term - min(term/10, time.Second+term/1000) - time.Millisecond
 }
 
-func newLease(ctx context.Context, g grant) *Lease {
-	m := g.ticket.mutex
-	l := &Lease{mutex: m, grant: g, until: g.asked.Add(trusted(m.cfg.Lease))}
-	l.ctx, l.cancel = context.WithCancelCause(context.WithValue(context.WithoutCancel(ctx), fenceKey{}, g.fence))
+// newLease starts to renew a hold. Its term is counted from when it was asked for.
+func newLease(ctx context.Context, t ticket, fence int64, holds int, asked time.Time) *Lease {
+	l := &Lease{mutex: t.mutex, ticket: t, fence: fence, holds: holds, until: asked.Add(trusted(t.mutex.cfg.Lease))}
+	l.ctx, l.cancel = context.WithCancelCause(context.WithValue(context.WithoutCancel(ctx), fenceKey{}, fence))
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.timer = time.AfterFunc(l.renewEvery()-time.Since(g.asked), l.renew)
+	l.timer = time.AfterFunc(l.renewEvery()-time.Since(asked), l.renew)
 	return l
 }
 
@@ -44,10 +47,10 @@ func (l *Lease) Context() context.Context { return l.ctx }
 // Fence returns a number above that of every earlier grant of this name. A
 // store that refuses numbers below the highest it has seen is safe from a
 // holder that lost the lock unawares. Reentrant holds share the first's number.
-func (l *Lease) Fence() int64 { return l.grant.fence }
+func (l *Lease) Fence() int64 { return l.fence }
 
 // Holds returns how many holds the owner had when this one was granted, itself included.
-func (l *Lease) Holds() int { return l.grant.holds }
+func (l *Lease) Holds() int { return l.holds }
 
 // Unlock ends this hold, and does so even if ctx has ended. It returns
 // ErrNotHeld, and touches nobody else's hold, if the lock had been lost.
@@ -62,7 +65,7 @@ func (l *Lease) unlock(ctx context.Context) error {
 	l.cancel(nil)
 	l.timer.Stop()
 	l.mu.Unlock()
-	return l.grant.ticket.release(ctx)
+	return l.ticket.release(ctx)
 }
 
 // Extend makes the lease last for at least term from now. It never shortens
@@ -82,15 +85,15 @@ func (l *Lease) extend(ctx context.Context, term time.Duration) error {
 		return ErrNotHeld
 	}
 	asked := time.Now()
-	held, err := l.grant.ticket.holds(ctx, extendOp, term)
+	err := l.ticket.run(ctx, extendOp, l.mutex.keys, term.Milliseconds())
+	if errors.Is(err, ErrNotHeld) {
+		l.markLost()
+	}
 	if err != nil {
 		return err
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if !held {
-		l.markLost()
-	}
 	if l.ctx.Err() != nil {
 		return ErrNotHeld
 	}

@@ -48,7 +48,7 @@ type Mutex struct {
 	cfg     Config
 	owner   string // As it is stored. Without one, each ticket is its own owner.
 	keys    []string
-	channel string
+	channel string // It is named as the holders key.
 }
 
 // New returns the lock called name. It sends nothing, so it is the first call
@@ -106,13 +106,9 @@ func (m *Mutex) TryRLock(ctx context.Context) (*Lease, error) {
 
 // take is the whole of the public call that is named op.
 func (m *Mutex) take(ctx context.Context, op string, mode mode, wait bool) (_ *Lease, err error) {
-	callCtx, call := m.client.Begin(ctx, op, m.name)
+	ctx, call := m.client.Begin(ctx, op, m.name)
 	defer call.End(&err)
-	g, err := m.acquire(callCtx, mode, wait)
-	if err != nil {
-		return nil, err
-	}
-	return newLease(ctx, g), nil
+	return m.acquire(ctx, mode, wait)
 }
 
 // Do runs fn under Lock, and unlocks even if fn panics. fn's context ends with
@@ -136,12 +132,11 @@ func (m *Mutex) do(ctx context.Context, fn func(ctx context.Context) error) (wor
 	if fn == nil {
 		return nil, redisx.Errorf(redisx.ErrInvalid, "the function is nil")
 	}
-	g, err := m.acquire(callCtx, writing, true)
+	lease, err := m.acquire(callCtx, writing, true)
 	if err != nil {
 		return nil, err
 	}
-	lease := newLease(ctx, g)
-	workCtx, cancel := context.WithCancelCause(context.WithValue(ctx, fenceKey{}, g.fence))
+	workCtx, cancel := context.WithCancelCause(context.WithValue(ctx, fenceKey{}, lease.fence))
 	stop := context.AfterFunc(lease.ctx, func() { cancel(context.Cause(lease.ctx)) })
 	defer func() {
 		stop()

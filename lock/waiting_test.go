@@ -3,6 +3,7 @@ package lock_test
 import (
 	"context"
 	"fmt"
+	"io"
 	"math/rand/v2"
 	"strconv"
 	"sync"
@@ -199,4 +200,30 @@ func TestCancelledAcquire(t *testing.T) {
 	_, err = a.Lock(brief)
 	suite.Is(t, err, context.DeadlineExceeded)
 	awaitLine(t, e, key(t, e, ":holders"), 0)
+}
+
+// The request is still on its way when its caller gives up. It reaches Redis after the
+// ticket was given back, and nobody hears the reply.
+func TestLateRequestOfACallerWhoHasGone(t *testing.T) {
+	t.Parallel()
+	e := suite.New(t)
+	spy := e.Spy(t)
+	m := mutex(t, spy.Client, "a", long)
+	suite.OK(t, take(t, m.Lock).Unlock(t.Context())) // This loads the scripts.
+
+	ctx, cancel := context.WithCancel(t.Context())
+	request := make(chan []any, 1)
+	spy.After(func(cmds []redis.Cmder) error {
+		spy.After(nil)
+		request <- cmds[0].Args()
+		cancel()
+		return io.EOF
+	})
+	_, err := m.Lock(ctx)
+	suite.Is(t, err, context.Canceled)
+	other := mutex(t, e.Client, "a", long)
+	suite.OK(t, take(t, other.Lock).Unlock(t.Context()))
+
+	suite.OK(t, e.Admin.Do(t.Context(), <-request...).Err())
+	take(t, other.TryLock)
 }

@@ -1,17 +1,18 @@
--- Grants the ticket, or keeps its place in line. See common.lua for keys and arguments.
--- The number in line is 0 for a newcomer, and -1 for a caller who will not wait.
+-- Grants the ticket, or keeps its place in line. See common.lua.
+-- ARGV     the term in ms, and the number in line: 0 for a newcomer, -1 for a caller who will not wait
 -- Returns  HELD, the fencing number, the owner's holds
 --          NOT_HELD, the number in line, ms until what blocks it runs out
 --          TOO_DEEP, the limit; or UPGRADE; or AGAIN
 local MAX_HOLDS = 256
-begin(KEYS, ARGV)
-if call('EXISTS', holders, places) == 0 then
+local term, number = begin(KEYS, ARGV)
+if call('EXISTS', holders, places, cancelled) == 0 then
   local drawn = drawNumber()
   call('HSET', holders, owner, format('%s %s:%.0f', drawn, ticket, now + term))
   call('PEXPIRE', holders, term)
   return {HELD, tonumber(drawn), 1}
 end
 if budget <= 0 then return {AGAIN} end
+if call('EXISTS', cancelled) == 1 then return {AGAIN} end -- The caller has gone, so nobody reads this.
 
 -- The caller's own ticket is found here when a reply was lost.
 local own = parse(call('HGET', holders, owner))
@@ -34,5 +35,5 @@ elseif own.count >= MAX_HOLDS and not own.mine then
   return {TOO_DEEP, MAX_HOLDS}
 end
 leaveLine()
-storeHold(own)
+storeHold(own, term)
 return {HELD, tonumber(own.fence), own.count + (own.mine and 0 or 1)}

@@ -1,6 +1,7 @@
 -- The helpers of acquire.lua, extend.lua and release.lua.
--- KEYS  the shard's fence key, and the lock's holders, readers, writers and places
--- ARGV  the ticket, its owner or '', the term in ms, the number in line
+-- KEYS  the shard's fence key; the lock's holders, readers, writers and places; and
+--       to acquire or cancel, the ticket's cancelled key
+-- ARGV  the ticket, its owner or ''; then the script's own
 --
 -- A ticket starts with r or w. holders maps an owner to a record such as
 --
@@ -12,12 +13,13 @@ local HELD, NOT_HELD, AGAIN, UPGRADE, TOO_DEEP = 1, 2, 3, 4, 5
 local clock = call('TIME')
 local now = clock[1] * 1000 + math.floor(clock[2] / 1000)
 
--- The keys and arguments of the call that is being served.
-local fence, holders, readers, writers, places, ticket, owner, term, number
+-- begin sets these for the call that is being served, and returns the script's own arguments.
+local fence, holders, readers, writers, places, cancelled, ticket, owner
 local function begin(keys, args)
-  fence, holders, readers, writers, places = unpack(keys)
-  ticket, owner, term, number = unpack(args)
+  fence, holders, readers, writers, places, cancelled = unpack(keys)
+  ticket, owner = unpack(args)
   if owner == '' then owner = ticket end
+  return select(3, unpack(args))
 end
 
 -- Clearing away dead tickets and reading long records draw on one budget, so that a
@@ -27,8 +29,8 @@ local budget = 300
 local function int(n) return format('%.0f', n) end
 local function writes(t) return string.sub(t, 1, 1) == 'w' end
 
--- Returns what is alive in a record: mine is the deadline of the caller's
--- ticket, and others is the text of the rest.
+-- Describes the holds in a record that have not run out: their count, when the last one ends,
+-- and whether any writes. mine is the deadline of the caller's ticket, and others is the text of the rest.
 local function parse(record)
   local live = {others = '', count = 0, ends = 0, writes = false, mine = false}
   if not record then return live end
@@ -51,8 +53,8 @@ local function keepHolders(ms)
   if call('PTTL', holders) < ms then call('PEXPIRE', holders, int(ms)) end
 end
 
--- Stores the owner's record, in which the caller's hold lasts for at least its term.
-local function storeHold(own)
+-- Stores the owner's record, in which the caller's hold lasts for at least term.
+local function storeHold(own, term)
   local deadline = math.max(own.mine or 0, now + term)
   call('HSET', holders, owner, format('%s%s %s:%.0f', own.fence, own.others, ticket, deadline))
   keepHolders(math.max(own.ends, deadline) - now)

@@ -3,12 +3,10 @@ local PLACE_MS = 1500
 
 -- Returns the shard's next number, as text. Numbers follow the clock's microseconds, so they rise
 -- even if the fence key is lost, and never fall below the key, so they rise even if the clock does not.
-local lastNumbers = {}
 local function drawNumber()
-  local last = lastNumbers[fence] or math.max(tonumber(call('GET', fence) or 0) or 0, clock[1] * 1000000 + clock[2])
+  local last = math.max(tonumber(call('GET', fence) or 0) or 0, clock[1] * 1000000 + clock[2])
   local drawn = int(last + 1)
   call('SET', fence, drawn)
-  lastNumbers[fence] = last + 1
   return drawn
 end
 

@@ -1,7 +1,10 @@
--- Ends the ticket's hold or place, and wakes those whose turn it is.
--- See common.lua for keys and arguments. Returns HELD if it was, NOT_HELD or AGAIN.
-begin(KEYS, ARGV)
+-- Ends the ticket's hold or place, and wakes those whose turn it is. See common.lua.
+-- ARGV     to cancel the ticket, a random token by which a repeat of this call is known
+-- Returns  HELD if it was, NOT_HELD or AGAIN
+local CANCELLED_MS = '30000'
+local token = begin(KEYS, ARGV)
 if budget <= 0 then return AGAIN end
+if cancelled and call('GET', cancelled) == token then return HELD end
 
 local held
 if owner == ticket and writes(ticket) then
@@ -16,6 +19,7 @@ else
   end
 end
 if not held then leaveLine() end
+if cancelled then call('SET', cancelled, held and token or '', 'PX', CANCELLED_MS) end
 
 -- The message is the highest number in line that can now be granted.
 if call('EXISTS', places) == 1 then
