@@ -4,11 +4,11 @@ import (
 	"context"
 	"math"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/tallybit/tallybit/internal/conn"
 	"github.com/tallybit/tallybit/internal/store"
+	"github.com/tallybit/tallybit/internal/turns"
 	"github.com/tallybit/tallybit/redisx"
 )
 
@@ -35,9 +35,7 @@ type Limiter struct {
 	maxCost int64
 
 	spending, looking *merger
-
-	mu    sync.Mutex
-	lines map[string]*line // The callers of Wait, by key.
+	waiters           turns.Lines[string] // The callers of Wait, by key.
 }
 
 // Decision is the answer to a request for permits.
@@ -67,7 +65,7 @@ func New(c *redisx.Client, name string, rules ...Rule) (_ *Limiter, err error) {
 	if len(rules) == 0 || len(rules) > maxRules {
 		return nil, redisx.Errorf(redisx.ErrInvalid, "a limiter needs 1 to %d rules, not %d", maxRules, len(rules))
 	}
-	l := &Limiter{client: client, name: name, rules: slices.Clone(rules), maxCost: maxPermits, lines: map[string]*line{}}
+	l := &Limiter{client: client, name: name, rules: slices.Clone(rules), maxCost: maxPermits}
 	for _, r := range rules {
 		if err := r.check(); err != nil {
 			return nil, err

@@ -72,15 +72,16 @@ func (r Rule) args(cost int64) []any {
 	return []any{"b", r.n, costWhole, costFraction, fullWhole, fullFraction}
 }
 
-// standing turns the two numbers of a rule's usage, less some permits that they
-// include, into the permits left and the time until all are back.
-func (r Rule) standing(first, second, less int64) (remaining int, resetAfter time.Duration) {
+// standing returns the permits left and the time until all are back. usage is the rule's
+// two numbers from decide.lua, which include spentLater permits that are not to count.
+func (r Rule) standing(usage [2]int64, spentLater int64) (remaining int, resetAfter time.Duration) {
 	if r.window {
-		used, untilEmpty := first-less, second
-		return int(max(0, r.n-used)), time.Duration(untilEmpty) * time.Microsecond
+		used, untilEmpty := usage[0], usage[1]
+		return int(max(0, r.n-used+spentLater)), time.Duration(untilEmpty) * time.Microsecond
 	}
-	lessWhole, lessFraction := r.timeFor(less)
-	whole, fraction := first-lessWhole, second-lessFraction
+	whole, fraction := usage[0], usage[1] // The time that the bucket needs to fill.
+	laterWhole, laterFraction := r.timeFor(spentLater)
+	whole, fraction = whole-laterWhole, fraction-laterFraction
 	if fraction < 0 {
 		whole, fraction = whole-1, fraction+r.n
 	}

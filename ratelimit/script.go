@@ -1,25 +1,20 @@
 package ratelimit
 
 import (
-	_ "embed"
+	"embed"
 	"fmt"
 	"time"
 
 	"github.com/tallybit/tallybit/internal/conn"
 )
 
-var (
-	//go:embed lua/common.lua
-	commonLua string
-	//go:embed lua/bucket.lua
-	bucketLua string
-	//go:embed lua/window.lua
-	windowLua string
-	//go:embed lua/decide.lua
-	decideLua string
+//go:embed lua
+var luaFiles embed.FS
 
-	spendScript = conn.NewScript(conn.Once, commonLua, bucketLua, windowLua, decideLua)
-	lookScript  = conn.NewScript(conn.Read, commonLua, bucketLua, windowLua, decideLua)
+var (
+	decideLua   = conn.LuaFolder(luaFiles)("common", "bucket", "window", "decide")
+	spendScript = conn.NewScript(conn.Once, decideLua)
+	lookScript  = conn.NewScript(conn.Read, decideLua)
 )
 
 // keysPerScript keeps a script near a millisecond, and a key's number of calls within a byte.
@@ -69,24 +64,27 @@ func (l *Limiter) plan(b *conn.Batch, spend bool, cost int64, calls []*mergedCal
 		if err != nil {
 			return err
 		}
-		width := 2 + 2*len(l.rules)
+		usageLen := 2 * len(l.rules)
+		rowLen := usageLen + 2
+		served := make([]int64, len(callsByKey)) // For each key, the calls that have had their share of what was spent.
 		for _, call := range calls {
 			i := positions[call.In]
-			row := reply[i*width:][:width]
-			granted, wait, usage := row[0], row[1], row[2:]
+			row := reply[i*rowLen:][:rowLen]
+			usage, granted, wait := row[:usageLen], row[usageLen], row[usageLen+1]
 			switch {
 			case granted < 0:
 				badRule := int(-granted) - 1
-				call.Err = fmt.Errorf("%s holds the wrong type or a foreign value; Reset deletes it", keys[i*len(l.rules)+badRule])
-			case granted == 0:
+				call.Err = fmt.Errorf("%s holds the wrong type or a foreign value; Reset deletes it", l.appendKeys(nil, call.In)[badRule])
+			case served[i] < granted:
+				grantedLater := granted - served[i] - 1
+				call.Out = l.bindingRule(usage, grantedLater*cost)
+				call.Out.OK = true
+			default:
 				call.Out = l.bindingRule(usage, 0)
 				call.Out.RetryAfter = time.Duration(wait) * time.Microsecond
-			default:
-				if spend {
-					row[0]-- // This call takes one of the key's grants, and the rest are for later calls.
-				}
-				call.Out = l.bindingRule(usage, (granted-1)*cost)
-				call.Out.OK = true
+			}
+			if spend {
+				served[i]++
 			}
 		}
 		return nil
@@ -98,7 +96,7 @@ func (l *Limiter) plan(b *conn.Batch, spend bool, cost int64, calls []*mergedCal
 func (l *Limiter) bindingRule(usage []int64, spentLater int64) Decision {
 	var d Decision
 	for i, r := range l.rules {
-		remaining, resetAfter := r.standing(usage[2*i], usage[2*i+1], spentLater)
+		remaining, resetAfter := r.standing([2]int64(usage[2*i:]), spentLater)
 		if i == 0 || remaining < d.Remaining || remaining == d.Remaining && resetAfter > d.ResetAfter {
 			d = Decision{Limit: int(r.burst), Remaining: remaining, ResetAfter: resetAfter}
 		}
