@@ -43,7 +43,6 @@ type subscription struct {
 	listeners map[*listener]struct{}
 	requested bool      // SUBSCRIBE was sent.
 	confirmed bool      // The server has answered it.
-	sawPing   bool      // It existed at the last ping, so it should be confirmed by the next.
 	lastLeft  time.Time // A listener last stopped then.
 }
 
@@ -51,11 +50,12 @@ type subscription struct {
 type route struct {
 	client *conn.Client
 	shard  *redis.Client // This is set only on a Ring.
-	tag    string
+	tag    string        // This is set only where the kind of client is unknown.
 }
 
+// connection is one Pub/Sub connection, from its dialling until it breaks or is closed.
 type connection struct {
-	route
+	route   route
 	subs    map[string]*subscription
 	changed chan struct{}
 	heard   bool // Something has arrived since the last ping.
@@ -108,14 +108,15 @@ func routeOf(c *conn.Client, channel string) route {
 func (l *listener) attach(c *conn.Client, channel string) {
 	r := routeOf(c, channel)
 	cn := conns[r]
-	if cn == nil {
+	isFirst := cn == nil // The first channel is requested when the connection is made.
+	if isFirst {
 		cn = &connection{route: r, subs: map[string]*subscription{}, changed: make(chan struct{}, 1), heard: true}
 		conns[r] = cn
 		go cn.run(channel)
 	}
 	l.sub = cn.subs[channel]
 	if l.sub == nil {
-		l.sub = &subscription{listeners: map[*listener]struct{}{}}
+		l.sub = &subscription{listeners: map[*listener]struct{}{}, requested: isFirst}
 		cn.subs[channel] = l.sub
 		Nudge(cn.changed)
 	}
@@ -153,7 +154,7 @@ func (cn *connection) run(first string) {
 	}
 	for channel, s := range cn.subs {
 		for l := range s.listeners {
-			l.attach(cn.client, channel)
+			l.attach(cn.route.client, channel)
 		}
 	}
 }
@@ -161,7 +162,7 @@ func (cn *connection) run(first string) {
 // serve returns nil when nobody listens any more.
 func (cn *connection) serve(first string) error {
 	ctx := context.Background()
-	pubsub := cn.client.Redis().Subscribe(ctx, first) // The first channel picks the node.
+	pubsub := cn.route.client.Redis().Subscribe(ctx, first) // The first channel picks the node.
 	broken := make(chan error, 1)
 	var reader sync.WaitGroup
 	reader.Go(func() { broken <- cn.read(pubsub) })
@@ -186,11 +187,10 @@ func (cn *connection) serve(first string) error {
 		if err != nil {
 			return err
 		}
-		add, remove, done := cn.changes(first)
+		add, remove, done := cn.changes()
 		if done {
 			return nil
 		}
-		first = ""
 		if len(add) > 0 {
 			err = pubsub.Subscribe(ctx, add...)
 		}
@@ -203,15 +203,15 @@ func (cn *connection) serve(first string) error {
 	}
 }
 
-// changes returns the channels to join, apart from joined, and those to leave.
-func (cn *connection) changes(joined string) (add, remove []string, done bool) {
+// changes returns the channels to join and those to leave, and whether nobody listens any more.
+func (cn *connection) changes() (add, remove []string, done bool) {
 	mu.Lock()
 	defer mu.Unlock()
 	done = true
 	for channel, s := range cn.subs {
 		wanted := len(s.listeners) > 0 || time.Since(s.lastLeft) < linger
 		done = done && !wanted
-		if !s.requested && channel != joined {
+		if !s.requested {
 			add = append(add, channel)
 		}
 		s.requested = true
@@ -235,12 +235,8 @@ func (cn *connection) check() error {
 		return errors.New("the subscription does not answer")
 	}
 	cn.heard = false
-	for channel, s := range cn.subs {
-		if s.sawPing && !s.confirmed {
-			return errors.New("the subscription was never confirmed")
-		}
-		s.sawPing = true
-		if routeOf(cn.client, channel) != cn.route {
+	for channel := range cn.subs {
+		if routeOf(cn.route.client, channel) != cn.route {
 			return errors.New("the channel has moved to another shard")
 		}
 	}
