@@ -6,19 +6,21 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/tallybit/tallybit/internal/listen"
 	"github.com/tallybit/tallybit/redisx"
 )
 
 const (
-	// outagePause is the least time between exchanges that fail.
+	// outagePause is the time between attempts that fail, and between reports of that to Config.OnError.
 	outagePause = 500 * time.Millisecond
-	// stopGrace is how long a stopping consumer waits for handlers whose contexts
-	// have ended, and then as long again for Redis to take their results.
-	stopGrace = 500 * time.Millisecond
+	// stopGrace is how long handlers have to return once their contexts have ended, and Redis to take their results.
+	stopGrace = 800 * time.Millisecond
 )
 
 // Consume runs handle for the group's messages, Config.Concurrency at a time,
@@ -44,185 +46,128 @@ func (q *Queue) Consume(ctx context.Context, groupName string, handle func(ctx c
 	if err := checkGroup(groupName); err != nil {
 		return err
 	}
-	c := &consumer{
-		group: group{q: q, name: groupName}, cfg: &q.cfg, handle: handle,
-		held: map[string]*job{}, finished: make(chan *job, q.cfg.Concurrency), timedOut: make(chan *job),
-	}
-	// Handlers and exchanges outlive ctx, or the messages on their way would lose a try.
-	c.handlerCtx, c.cancelHandlers = context.WithCancel(context.WithoutCancel(ctx))
-	defer c.cancelHandlers()
-	exchangeCtx, cancelExchanges := context.WithCancel(context.WithoutCancel(callCtx))
-	defer cancelExchanges()
-	c.exchangeCtx = exchangeCtx
-	giveUp := make(chan struct{})
-	c.giveUp = giveUp
-	go c.enforceDrain(ctx, giveUp, cancelExchanges)
-	return c.group.explain(c.run(ctx))
+	c := &consumer{group: group{q: q, name: groupName}, cfg: &q.cfg, handle: handle}
+	c.takeCtx, c.stopTaking = context.WithCancel(callCtx)
+	c.handlerCtx, c.stopHandlers = context.WithCancel(context.WithoutCancel(ctx))
+	c.redisCtx, c.stopRedis = context.WithCancel(context.WithoutCancel(callCtx))
+	return c.group.explain(c.run())
 }
 
-// consumer is the state of one Consume. Only run's goroutine changes it. Each
-// exchange reports what has finished and asks for as much again, so a busy
-// consumer makes one round trip for many messages, and holds none in reserve.
+// consumer is one call of Consume. It has Config.Concurrency workers, each of which
+// handles one message at a time. Their calls to Redis share scripts, as any others do.
 type consumer struct {
 	group  group
 	cfg    *Config
 	handle func(context.Context, Message) error
 
-	handlerCtx     context.Context
-	cancelHandlers context.CancelFunc
-	exchangeCtx    context.Context // It has ended by the time Consume returns.
+	// A consumer stops in three steps: it takes no more messages, then it ends
+	// the handlers' contexts, and at last it gives up on the handlers and on Redis.
+	takeCtx, handlerCtx, redisCtx       context.Context
+	stopTaking, stopHandlers, stopRedis func()
 
-	held               map[string]*job // The running jobs whose leases are renewed, by entry.
-	running            int
-	finished, timedOut chan *job
-	verdicts           []verdict // These are not reported yet.
+	jobs      sync.Map     // The *job of each entry whose lease is being renewed.
+	abandoned atomic.Int64 // The handlers that had not returned by the last step.
 
-	watcher    *watcher         // It is nil once the consumer is stopping.
-	idle       bool             // The group had no more, so the consumer waits to be woken.
-	groupFound bool             // An exchange has succeeded, so a missing group was deleted.
-	outageEnds <-chan time.Time // It is set after an exchange has failed.
-	giveUp     <-chan struct{}  // It is closed when handlers have had their time to stop, and then set to nil.
-	failure    error            // What Consume will return.
+	mu       sync.Mutex
+	failure  error     // What Consume will return.
+	lastTold time.Time // When Config.OnError last heard of an outage.
 }
 
-// enforceDrain takes the steps of stopping on time, whatever run is waiting for.
-func (c *consumer) enforceDrain(ctx context.Context, giveUp chan<- struct{}, cancelExchanges func()) {
-	sleep := func(d time.Duration) {
-		select {
-		case <-time.After(d):
-		case <-c.exchangeCtx.Done():
+func (c *consumer) run() error {
+	for c.takeCtx.Err() == nil {
+		err := c.group.create(c.takeCtx)
+		if err == nil {
+			break
 		}
+		c.pauseAfter(c.takeCtx, err)
 	}
-	select {
-	case <-ctx.Done():
-		sleep(c.cfg.Drain)
-	case <-c.handlerCtx.Done():
+	// This keeps the subscription open while all workers are busy, or it would be dialled again and again.
+	unsubscribe := listen.To(c.group.q.client, c.group.q.keys.channel(), func(listen.Event) {})
+	defer unsubscribe()
+	var workers sync.WaitGroup
+	for range c.cfg.Concurrency {
+		workers.Go(c.work)
 	}
-	c.cancelHandlers()
-	sleep(stopGrace)
-	close(giveUp)
-	sleep(stopGrace)
-	cancelExchanges()
+	<-c.takeCtx.Done()
+
+	go func() {
+		sleep(c.handlerCtx, c.cfg.Drain)
+		c.stopHandlers()
+		sleep(c.redisCtx, stopGrace)
+		c.stopRedis()
+	}()
+	workers.Wait()
+	c.stopHandlers()
+	c.stopRedis()
+	if c.failure == nil && c.abandoned.Load() > 0 {
+		return redisx.Errorf(context.DeadlineExceeded, "handlers still running after Drain: %d; their messages will come again", c.abandoned.Load())
+	}
+	return c.failure
 }
 
-// alwaysReady is a case of a select that never blocks.
-var alwaysReady = func() <-chan struct{} {
-	ch := make(chan struct{})
-	close(ch)
-	return ch
-}()
-
-func (c *consumer) run(ctx context.Context) error {
-	renew := time.NewTicker(c.cfg.Lease / 3)
-	defer renew.Stop()
-	c.watcher = c.group.watch()
-	for cancelled := ctx.Done(); ; {
-		if c.watcher != nil && (ctx.Err() != nil || c.failure != nil) {
-			c.watcher.leave()
-			c.watcher, cancelled = nil, nil
+// work is one worker. It reports on a message and asks for the next in the same round trip.
+func (c *consumer) work() {
+	var unreported verdict
+	take := func() (answer, error) {
+		if err := c.takeCtx.Err(); err != nil {
+			return answer{}, err
 		}
-		if !c.awaitsHandlers() && len(c.verdicts) == 0 {
-			return c.failure
+		// The exchange outlives takeCtx, or a message that is on its way would lose a try.
+		a, err := c.group.exchange(c.redisCtx, request{verdict: unreported, take: true})
+		if err == nil {
+			unreported = verdict{}
 		}
-
-		var ready, woken <-chan struct{}
-		switch {
-		case c.outageEnds != nil:
-		case len(c.verdicts) > 0 || !c.idle && c.room() > 0:
-			ready = alwaysReady
-		case c.room() > 0:
-			woken = c.watcher.wake
-		}
-		select {
-		case <-ready:
-			c.exchange()
-		case <-woken:
-			c.idle = false
-			c.exchange()
-		case j := <-c.finished:
-			c.collectFinished(j)
-			c.idle = false // Asking for more costs nothing beside the verdict.
-		case j := <-c.timedOut:
-			c.failTimedOut(j)
-		case <-renew.C:
-			c.renewLeases()
-		case <-c.outageEnds:
-			c.outageEnds = nil
-		case <-cancelled:
-		case <-c.giveUp:
-			c.giveUp = nil
-			c.abandonHandlers()
-		}
+		return a, err
 	}
-}
-
-// awaitsHandlers reports whether more results may come that the consumer will wait for.
-func (c *consumer) awaitsHandlers() bool {
-	return c.watcher != nil || c.running > 0 && c.giveUp != nil
-}
-
-// room returns how many more messages the consumer would take.
-func (c *consumer) room() int {
-	if c.watcher == nil {
-		return 0
-	}
-	return min(c.cfg.Concurrency-c.running, maxExchange)
-}
-
-// exchange reports a script's worth of verdicts, and starts a handler for each message that it brings.
-func (c *consumer) exchange() {
-	n := min(len(c.verdicts), maxExchange)
-	if heavy := slices.IndexFunc(c.verdicts[:n], func(v verdict) bool { return v.heavy }); heavy >= 0 {
-		n = heavy + 1
-	}
-	req := request{verdicts: c.verdicts[:n], createGroup: !c.groupFound}
-	if !c.idle {
-		req.want = c.room()
-	}
-	if req.want > 0 {
-		c.watcher.beforeAsking()
-	}
-	asked := c.group.q.client.Now()
-	a, err := c.group.exchangeAlone(c.exchangeCtx, req)
-	if req.want > 0 {
-		c.watcher.afterAsking(asked, a, err)
-		c.idle = a.wait > 0
-	}
-	if err != nil {
-		c.exchangeFailed(err)
-		return
-	}
-	c.groupFound, c.verdicts = true, c.verdicts[n:]
-	for _, entry := range a.notHeld {
-		if j := c.held[entry]; j != nil {
-			j.cancel(ErrNotHeld)
-			delete(c.held, entry)
-		}
-	}
-	for _, m := range a.messages {
-		j := c.held[m.entry]
-		if j == nil {
-			c.startHandler(m)
+	for c.takeCtx.Err() == nil {
+		m, err := c.group.awaitMessage(c.takeCtx, take)
+		if err != nil {
+			c.pauseAfter(c.takeCtx, err)
 			continue
 		}
-		// Its lease ran out in a pause, and it came back here.
-		j.msg.Try = m.Try
-		c.verdicts = slices.DeleteFunc(c.verdicts, func(v verdict) bool { return v.entry == m.entry })
+		unreported = c.process(m)
+	}
+	c.report(unreported)
+}
+
+// report sends a verdict, if there is one. It keeps trying until the handlers' time is up.
+func (c *consumer) report(v verdict) {
+	for v.kind != noVerdict {
+		_, err := c.group.exchange(c.redisCtx, request{verdict: v})
+		if err == nil {
+			return
+		}
+		if c.handlerCtx.Err() != nil {
+			c.fail(err)
+			return
+		}
+		c.pauseAfter(c.handlerCtx, err)
 	}
 }
 
-func (c *consumer) exchangeFailed(err error) {
-	lastChance := !c.awaitsHandlers() || c.exchangeCtx.Err() != nil
-	if !lastChance && !isHopeless(err) {
-		c.tell(err)
-		c.outageEnds = time.After(outagePause)
+// pauseAfter follows a call to Redis that failed. It waits for the next attempt, or until ctx ends.
+func (c *consumer) pauseAfter(ctx context.Context, err error) {
+	if ctx.Err() == nil || isHopeless(err) {
+		c.redisFailed(err)
+	}
+	sleep(ctx, outagePause)
+}
+
+// redisFailed stops the consumer if trying again cannot help, and otherwise reports the outage.
+func (c *consumer) redisFailed(err error) {
+	if isHopeless(err) {
+		c.fail(err)
 		return
 	}
-	if c.failure == nil && (len(c.verdicts) > 0 || isHopeless(err)) {
-		c.failure = err
+	c.mu.Lock()
+	isNews := time.Since(c.lastTold) >= outagePause // All workers meet the same outage.
+	if isNews {
+		c.lastTold = time.Now()
 	}
-	c.verdicts = nil
-	c.cancelHandlers()
+	c.mu.Unlock()
+	if isNews {
+		c.tell(err)
+	}
 }
 
 // isHopeless reports whether trying again cannot help.
@@ -237,15 +182,27 @@ func isHopeless(err error) bool {
 	return refused && slices.ContainsFunc([]string{"WRONGTYPE", "NOPERM", "ACL failure", "user executing the script"}, mentioned)
 }
 
-// tell gives Config.OnError an error that the consumer survives.
+// fail stops the consumer without waiting for Config.Drain. Consume returns the first such error.
+func (c *consumer) fail(err error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.failure == nil {
+		c.failure = err
+	}
+	c.stopTaking()
+	c.stopHandlers()
+}
+
+// tell gives Config.OnError an error that the consumer survives. It gets one at a time.
 func (c *consumer) tell(err error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
 	c.cfg.OnError(fmt.Errorf("queue.Consume %.80q: %w", c.group.q.name, c.group.explain(err)))
 }
 
-func (c *consumer) renewLeases() {
-	// An outage may have left earlier renewals unsent.
-	c.verdicts = slices.DeleteFunc(c.verdicts, func(v verdict) bool { return v.kind == verdictExtend })
-	for _, j := range c.held {
-		c.verdicts = append(c.verdicts, j.msg.verdict(verdictExtend))
+func sleep(ctx context.Context, d time.Duration) {
+	select {
+	case <-time.After(d):
+	case <-ctx.Done():
 	}
 }

@@ -329,3 +329,28 @@ func TestFailedAckIsRedelivered(t *testing.T) {
 	awaitLength(t, observer, 0)
 	suite.Equal(t, stats(t, observer).Groups[0].InFlight, 0)
 }
+
+// A lease runs out, as in an outage, and an idle worker of the same Consume gets the message.
+func TestMessageThatComesBackStaysWithItsHandler(t *testing.T) {
+	t.Parallel()
+	e := suite.New(t)
+	q := open(t, e.Client, queue.Config{Concurrency: 2, Lease: time.Hour, MaxTries: 2})
+	handled, release := make(chan string, 5), make(chan struct{})
+	consume(t, q, "g", func(_ context.Context, m queue.Message) error {
+		handled <- string(m.Body)
+		if string(m.Body) != "slow" {
+			return nil
+		}
+		<-release
+		return errors.New("no")
+	})
+	push(t, q, "slow")
+	suite.Equal(t, <-handled, "slow")
+	entry := e.Admin.ZRange(t.Context(), key(e, "due:g"), 0, 0).Val()[0]
+	suite.OK(t, e.Admin.ZAdd(t.Context(), key(e, "due:g"), redis.Z{Member: entry}).Err())
+	push(t, q, "quick")
+	suite.Equal(t, <-handled, "quick")
+	close(release)
+	awaitLength(t, q, 0)
+	suite.Equal(t, []int{len(handled), suite.Collect(t, q.DeadLetters(t.Context(), "g"))[0].Tries}, []int{0, 2})
+}

@@ -2,34 +2,20 @@ package queue
 
 import (
 	"context"
-	"fmt"
-	"slices"
+	"strings"
 	"time"
 
 	"github.com/tallybit/tallybit/internal/conn"
 )
 
-// maxExchange bounds the verdicts, and the messages wanted, of one script.
-const maxExchange = 128
-
-// group is one consumer group, as one handle sees it.
-type group struct {
-	q    *Queue
-	name string
-}
-
-// explain puts the group's name before an error.
-func (g group) explain(err error) error {
-	if err == nil {
-		return nil
-	}
-	return fmt.Errorf("group %.80q: %w", g.name, err)
-}
+// maxExchanges is how many exchanges share a script.
+const maxExchanges = 128
 
 // verdictKind is what a consumer can say of a message. exchange.lua has the same words.
 type verdictKind string
 
 const (
+	noVerdict     verdictKind = ""
 	verdictAck    verdictKind = "ack"
 	verdictRetry  verdictKind = "retry"
 	verdictDead   verdictKind = "dead"
@@ -44,88 +30,96 @@ type verdict struct {
 	try    int
 	delay  time.Duration
 	reason string
-	heavy  bool // It copies a big body to the dead letters, so a script takes only one such.
+	heavy  bool // It copies a big body to the dead letters.
 }
 
-// request is a consumer's side of an exchange: it reports on messages, and asks for more.
+// request is a consumer's side of an exchange: it reports on one message, takes another, or does both.
 type request struct {
-	verdicts    []verdict
-	want        int
-	createGroup bool
+	verdict verdict
+	take    bool
 }
 
 // answer is the server's side of an exchange.
 type answer struct {
-	messages []Message
-	notHeld  []string      // Entries that are no longer the consumer's.
-	bell     int64         // A number that changes when there is news.
-	wait     time.Duration // Until it is worth asking again without news. Zero means at once.
+	message Message
+	found   bool // There is a message.
+	notHeld bool // The verdict came too late, as its message is no longer the consumer's.
+
+	// These say when it is worth asking again: after wait, or when the count of wake-ups has changed.
+	wait    time.Duration // It runs from asked. Zero means that more messages may be ready now.
+	asked   conn.Moment
+	wakeups int64
 }
 
-type exchangeCall = conn.Call[request, answer]
+// exchangeKey is equal for the exchanges that may share a script.
+type exchangeKey struct {
+	group      group
+	heavyEntry string // A heavy verdict has a script to itself.
+}
 
+// Exchanges are folded by hand, so that one XREADGROUP and one XACK serve them
+// all. With 256 callers that is 5 times the rate of a script for each.
 var (
 	exchangeScript = conn.NewScript(conn.Idempotent, lua("common", "check", "stream", "receipt", "exchange"))
-
-	// Exchanges are folded by hand, so that one XREADGROUP and one XACK serve them
-	// all. With 256 callers that is 5 times the rate of a script for each.
-	exchangeMerger = conn.Merger[group, request, answer]{Writes: true, Max: maxExchange, Plan: planExchange}
+	exchangeMerger = conn.Merger[exchangeKey, request, answer]{Writes: true, Max: maxExchanges, Plan: planExchanges}
 )
 
-// exchange shares a script with the group's concurrent calls.
+// exchange is the one call that consumers make.
 func (g group) exchange(ctx context.Context, req request) (answer, error) {
-	return exchangeMerger.Do(ctx, g.q.client, g.q.keys.state, g, req)
-}
-
-// exchangeAlone is for a request that can fill a script by itself.
-func (g group) exchangeAlone(ctx context.Context, req request) (answer, error) {
-	var b conn.Batch
-	call := &exchangeCall{In: req}
-	finish := planExchange(&b, g, []*exchangeCall{call})
-	b.AddWork(maxExchange) // It takes a connection of its own, so it never waits behind pushes.
-	if err := g.q.client.Do(ctx, &b); err != nil {
-		return answer{}, err
+	key := exchangeKey{group: g}
+	if req.verdict.heavy {
+		key.heavyEntry = req.verdict.entry
 	}
-	err := finish()
-	return call.Out, err
+	return exchangeMerger.Do(ctx, g.q.client, g.q.keys.state, key, req)
 }
 
-func planExchange(b *conn.Batch, g group, calls []*exchangeCall) (finish func() error) {
+// send reports a verdict by itself. Only an extension fails for a message that is not held.
+func (g group) send(ctx context.Context, v verdict) error {
+	a, err := g.exchange(ctx, request{verdict: v})
+	if a.notHeld && v.kind == verdictExtend {
+		return ErrNotHeld
+	}
+	return err
+}
+
+func planExchanges(b *conn.Batch, key exchangeKey, calls []*conn.Call[request, answer]) (finish func() error) {
 	var (
-		acks, others []any
-		want         int
-		createGroup  bool
+		want   int
+		acks   []string
+		others []any
 	)
 	for _, call := range calls {
-		want += call.In.want
-		createGroup = createGroup || call.In.createGroup
-		for _, v := range call.In.verdicts {
-			if v.kind == verdictAck {
-				acks = append(acks, v.entry)
-			} else {
-				others = append(others, string(v.kind), v.entry, v.try, v.delay.Milliseconds(), v.reason)
-			}
+		if call.In.take {
+			want++
+		}
+		switch v := call.In.verdict; v.kind {
+		case noVerdict:
+		case verdictAck:
+			acks = append(acks, v.entry)
+		default:
+			others = append(others, string(v.kind), v.entry, v.try, v.delay.Milliseconds(), v.reason)
 		}
 	}
-	q, s := g.q, takeSender()
+	g, q := key.group, key.group.q
+	s, asked := takeSender(), q.client.Moment()
 	keys := q.keys.forScript(q.keys.receipt(s), q.keys.due(g.name), q.keys.dead(g.name))
-	head := []any{q.layout.ID(), s.serial, g.name, q.cfg.Consumer, q.cfg.Lease.Milliseconds(), q.cfg.MaxTries, want, createGroup, len(acks)}
-	cmd := b.Run(exchangeScript, keys, slices.Concat(head, acks, others)...)
+	args := []any{q.layout.ID(), s.serial, g.name, q.cfg.Consumer, q.cfg.Lease.Milliseconds(), q.cfg.MaxTries, want, strings.Join(acks, " ")}
+	cmd := b.Run(exchangeScript, keys, append(args, others...)...)
 
 	return func() error {
 		s.release()
 		r, err := replyOf(cmd)
-		bell, waitMillis, notHeld, messages := r.int(), r.int(), r.list(), r.list()
-		shared := answer{bell: bell, wait: time.Duration(waitMillis) * time.Millisecond}
-		for len(notHeld) > 0 {
-			shared.notHeld = append(shared.notHeld, notHeld.text())
-		}
+		wakeups, waitMillis, notHeld, messages := r.int(), r.int(), r.list(), r.list()
 		for _, call := range calls {
-			call.Out = shared
-			for len(messages) > 0 && len(call.Out.messages) < call.In.want {
-				m := Message{group: g, entry: messages.text(), ID: messages.text(), Body: []byte(messages.text()), Try: int(messages.int())}
-				call.Out.messages = append(call.Out.messages, m)
+			a := answer{wait: time.Duration(waitMillis) * time.Millisecond, asked: asked, wakeups: wakeups}
+			if kind := call.In.verdict.kind; kind != noVerdict && kind != verdictAck {
+				a.notHeld = notHeld.int() == 1
 			}
+			if call.In.take && len(messages) > 0 {
+				a.found = true
+				a.message = Message{group: g, entry: messages.text(), ID: messages.text(), Body: []byte(messages.text()), Try: int(messages.int())}
+			}
+			call.Out = a
 		}
 		return err
 	}

@@ -2,6 +2,7 @@ package queue
 
 import (
 	"context"
+	"fmt"
 
 	"github.com/tallybit/tallybit/internal/conn"
 	"github.com/tallybit/tallybit/internal/errs"
@@ -17,6 +18,20 @@ var (
 
 func groupScript(policy conn.Policy, name string) *conn.Script {
 	return conn.NewScript(policy, lua("common", "check", "stream", name))
+}
+
+// group is one consumer group, as one handle sees it.
+type group struct {
+	q    *Queue
+	name string
+}
+
+// explain puts the group's name before an error.
+func (g group) explain(err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("group %.80q: %w", g.name, err)
 }
 
 // Start is where a new group begins.
@@ -39,6 +54,12 @@ func (q *Queue) CreateGroup(ctx context.Context, groupName string, start Start) 
 		return redisx.Errorf(redisx.ErrInvalid, "start %d is neither Beginning nor Tail", start)
 	}
 	_, err = q.runForGroup(ctx, createGroupScript, groupName, start == Tail)
+	return err
+}
+
+// create is CreateGroup at the Beginning, for a consumer.
+func (g group) create(ctx context.Context) error {
+	_, err := g.q.run(ctx, createGroupScript, g.q.keys.ofGroup(g.name), g.name, false)
 	return err
 }
 
@@ -83,7 +104,7 @@ func (q *Queue) runForGroup(ctx context.Context, s *conn.Script, groupName strin
 	if err := checkGroup(groupName); err != nil {
 		return nil, err
 	}
-	r, err := q.run(ctx, s, []string{q.keys.due(groupName), q.keys.dead(groupName)}, append([]any{groupName}, args...)...)
+	r, err := q.run(ctx, s, q.keys.ofGroup(groupName), append([]any{groupName}, args...)...)
 	return r, group{q: q, name: groupName}.explain(err)
 }
 

@@ -4,122 +4,117 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"runtime"
 	"runtime/debug"
-	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/tallybit/tallybit/redisx"
 )
 
 var (
-	errGoexit = errors.New("the handler ended its goroutine")
-	errPanic  = errors.New("panic")
+	errGoexit   = errors.New("the handler ended its goroutine")
+	errTimedOut = errors.New("timed out")
 )
 
 // job is one run of a consumer's handler.
 type job struct {
-	msg    Message
-	cancel context.CancelCauseFunc
-	err    error // The handler's result.
+	latest atomic.Pointer[Message] // The message, as it was last delivered to this consumer.
+	done   chan struct{}
+	// These may be read once done is closed.
+	err      error
+	timedOut bool // The handler failed after Config.Timeout had ended its context.
 }
 
-func (c *consumer) startHandler(m Message) {
+// process runs the handler for a message. It returns the verdict that is still to be reported, if any.
+func (c *consumer) process(delivered Message) verdict {
+	j := &job{done: make(chan struct{}), err: errGoexit}
+	j.latest.Store(&delivered)
+	stored, _ := c.jobs.LoadOrStore(delivered.entry, j)
+	if earlier, _ := stored.(*job); earlier != j {
+		// Its lease ran out during an outage, and it came back here. The handler that is at work keeps it.
+		earlier.latest.Store(&delivered)
+		return verdict{}
+	}
 	ctx, cancel := context.WithCancelCause(c.handlerCtx)
-	j := &job{msg: m, cancel: cancel, err: errGoexit}
-	c.held[m.entry] = j
-	c.running++
-	go func() {
-		defer func() {
-			if r := recover(); r != nil {
-				j.err = fmt.Errorf("%w: %v\n%s", errPanic, r, debug.Stack())
-			}
-			cancel(nil)
-			c.finished <- j
-		}()
-		if c.cfg.Timeout > 0 {
-			j.err = c.handleWithTimeout(ctx, j, m)
-		} else {
-			j.err = c.handle(ctx, m)
-		}
-	}()
-}
+	defer cancel(nil)
+	go c.runHandler(ctx, j, delivered)
 
-// handleWithTimeout tells the consumer when the job's time is up, so that the try fails even if the handler goes on.
-func (c *consumer) handleWithTimeout(ctx context.Context, j *job, m Message) error {
-	ctx, cancel := context.WithTimeout(ctx, c.cfg.Timeout)
-	defer cancel()
-	reportTimeout := sync.OnceFunc(func() {
-		select {
-		case c.timedOut <- j:
-		case <-c.exchangeCtx.Done():
-		}
-	})
-	defer time.AfterFunc(c.cfg.Timeout, reportTimeout).Stop()
-	err := c.handle(ctx, m)
-	if err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded) {
-		reportTimeout() // The handler noticed before the timer did.
+	interruption := c.renewLease(j)
+	c.jobs.Delete(delivered.entry)
+	m := j.latest.Load()
+	switch {
+	case errors.Is(interruption, ErrNotHeld):
+		cancel(ErrNotHeld)
+	case errors.Is(interruption, errTimedOut): // The try fails now, even if the handler goes on.
+		err := redisx.Errorf(context.DeadlineExceeded, "the handler ran past its Timeout of %v", c.cfg.Timeout)
+		c.tell(fmt.Errorf("message %s: %w", m.ID, err))
+		c.report(m.failure(err))
 	}
-	return err
-}
 
-// letGo stops renewing the job's lease, and reports whether the job still had its message.
-func (c *consumer) letGo(j *job) bool {
-	if c.held[j.msg.entry] != j {
-		return false
-	}
-	delete(c.held, j.msg.entry)
-	return true
-}
-
-// collectFinished turns j, and whatever else has finished, into verdicts.
-func (c *consumer) collectFinished(j *job) {
-	if len(c.finished) < c.running-1 {
-		// Quick handlers that started together can then share an exchange, for 1.45 times the rate at the default Concurrency.
-		runtime.Gosched()
-	}
-	c.collect(j)
-	for len(c.finished) > 0 {
-		c.collect(<-c.finished)
-	}
-}
-
-func (c *consumer) collect(j *job) {
-	c.running--
-	wasHeld := c.letGo(j)
-	if errors.Is(j.err, errPanic) {
-		c.tell(fmt.Errorf("message %s: %w", j.msg.ID, j.err))
+	select {
+	case <-j.done:
+	case <-c.redisCtx.Done():
+		// The handler may still be at work, so its message comes again only when the lease runs out.
+		c.abandoned.Add(1)
+		return verdict{}
 	}
 	switch {
 	case j.err == nil:
-		c.verdicts = append(c.verdicts, j.msg.verdict(verdictAck))
-	case !wasHeld:
+		return m.verdict(verdictAck)
+	case interruption != nil:
+		return verdict{}
 	case c.handlerCtx.Err() != nil:
-		c.verdicts = append(c.verdicts, j.msg.verdict(verdictReturn))
+		return m.verdict(verdictReturn)
 	default:
-		c.verdicts = append(c.verdicts, j.msg.failure(j.err))
+		return m.failure(j.err)
 	}
 }
 
-// failTimedOut fails the try of a job that has not returned in time.
-func (c *consumer) failTimedOut(j *job) {
-	if !c.letGo(j) {
-		return
+func (c *consumer) runHandler(ctx context.Context, j *job, m Message) {
+	defer close(j.done)
+	defer func() {
+		if r := recover(); r != nil {
+			j.err = fmt.Errorf("panic: %v\n%s", r, debug.Stack())
+			c.tell(fmt.Errorf("message %s: %w", m.ID, j.err))
+		}
+	}()
+	if c.cfg.Timeout > 0 {
+		var cancel func()
+		ctx, cancel = context.WithTimeout(ctx, c.cfg.Timeout)
+		defer cancel()
 	}
-	err := redisx.Errorf(context.DeadlineExceeded, "the handler ran past its Timeout of %v", c.cfg.Timeout)
-	c.tell(fmt.Errorf("message %s: %w", j.msg.ID, err))
-	c.verdicts = append(c.verdicts, j.msg.failure(err))
+	j.err = c.handle(ctx, m)
+	j.timedOut = j.err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded)
 }
 
-// abandonHandlers gives up on the handlers that ignore their contexts. They may still
-// be at work, so their messages are not returned, and come again when the leases run out.
-func (c *consumer) abandonHandlers() {
-	for len(c.finished) > 0 {
-		c.collect(<-c.finished)
+// renewLease keeps the job's message until its handler returns or the consumer gives up. It stops early with ErrNotHeld or errTimedOut.
+func (c *consumer) renewLease(j *job) error {
+	var timeout <-chan time.Time
+	if c.cfg.Timeout > 0 {
+		timeout = time.After(c.cfg.Timeout)
 	}
-	if c.running > 0 && c.failure == nil {
-		c.failure = redisx.Errorf(context.DeadlineExceeded, "handlers still running after Drain: %d; their messages will come again", c.running)
+	pause := c.cfg.Lease / 3
+	for {
+		select {
+		case <-j.done:
+			if j.timedOut {
+				return errTimedOut
+			}
+			return nil
+		case <-timeout:
+			return errTimedOut
+		case <-c.redisCtx.Done():
+			return nil
+		case <-time.After(pause):
+		}
+		pause = c.cfg.Lease / 3
+		err := c.group.send(c.redisCtx, j.latest.Load().verdict(verdictExtend))
+		if errors.Is(err, ErrNotHeld) {
+			return err
+		}
+		if err != nil && c.redisCtx.Err() == nil {
+			c.redisFailed(err)
+			pause = min(pause, outagePause)
+		}
 	}
-	clear(c.held)
-	c.outageEnds = nil
 }

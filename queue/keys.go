@@ -25,6 +25,8 @@ func (k *keys) forScript(own ...string) []string {
 	return slices.Concat([]string{k.layout, k.state, k.stream, k.delayed, k.bodies}, own)
 }
 
+func (k *keys) ofGroup(group string) []string { return []string{k.due(group), k.dead(group)} }
+
 func (k *keys) channel() string          { return k.stream }
 func (k *keys) due(group string) string  { return k.root.Key("due", group) }
 func (k *keys) dead(group string) string { return k.root.Key("dead", group) }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"math/rand/v2"
-	"slices"
 	"strings"
 
 	"github.com/tallybit/tallybit/redisx"
@@ -67,19 +66,7 @@ func (m Message) report(ctx context.Context, op string, v verdict) (err error) {
 	}
 	ctx, call := q.client.Begin(ctx, op, q.name)
 	defer call.End(&err)
-	return m.group.explain(m.send(ctx, v))
-}
-
-func (m Message) send(ctx context.Context, v verdict) error {
-	exchange := m.group.exchange
-	if v.heavy {
-		exchange = m.group.exchangeAlone
-	}
-	a, err := exchange(ctx, request{verdicts: []verdict{v}})
-	if err == nil && v.kind == verdictExtend && slices.Contains(a.notHeld, m.entry) {
-		return ErrNotHeld
-	}
-	return err
+	return m.group.explain(m.group.send(ctx, v))
 }
 
 func (m Message) verdict(kind verdictKind) verdict {
@@ -95,7 +82,7 @@ func (m Message) failure(cause error) verdict {
 	cfg := &m.group.q.cfg
 	_, permanent := errors.AsType[permanentError](cause)
 	if permanent || m.Try >= cfg.MaxTries {
-		v.kind, v.heavy = verdictDead, len(m.Body) > MaxBody/maxExchange
+		v.kind, v.heavy = verdictDead, len(m.Body) > MaxBody/maxExchanges
 		if cause != nil {
 			reason := cause.Error()
 			v.reason = strings.ToValidUTF8(reason[:min(len(reason), maxReason)], "")

@@ -327,3 +327,27 @@ func TestOneRoundTripEach(t *testing.T) {
 	}
 	suite.Equal(t, fmt.Sprint(spy.Trips()), "[[evalsha] [evalsha] [evalsha]]")
 }
+
+// Two deliveries of one message are extended at once, so that many of the calls share a script.
+func TestStaleDeliveryDoesNotSpoilTheLatest(t *testing.T) {
+	t.Parallel()
+	q := open(t, suite.New(t).Client, queue.Config{Lease: time.Hour, Backoff: 1})
+	push(t, q, "x")
+	stale := expect(t, q, "g", "x", 1)
+	suite.OK(t, stale.Nack(t.Context(), nil))
+	latest := expect(t, q, "g", "x", 2)
+	var wg sync.WaitGroup
+	for range 20 {
+		wg.Go(func() {
+			if err := stale.Extend(t.Context()); !errors.Is(err, queue.ErrNotHeld) {
+				t.Errorf("the stale delivery got %v", err)
+			}
+		})
+		wg.Go(func() {
+			if err := latest.Extend(t.Context()); err != nil {
+				t.Error(err)
+			}
+		})
+	}
+	wg.Wait()
+}

@@ -67,37 +67,40 @@ func (q *Queue) PushBatch(ctx context.Context, bodies [][]byte) (ids []string, e
 		}
 	}
 	ids = make([]string, 0, len(bodies))
-	for len(ids) < len(bodies) {
-		var p push
-		stored := len(ids)
-		for _, body := range bodies[stored:] {
-			if !p.size.plus(size{messages: 1, bytes: len(body)}).fitsOneScript() {
-				break
-			}
+	for _, part := range splitForScripts(bodies, func(body []byte) (int, int) { return 1, len(body) }) {
+		p, stored := push{}, len(ids)
+		for _, body := range part {
 			ids = append(ids, p.add(body))
 		}
-		_, err := pushMerger.Do(ctx, q.client, q.keys.state, q, p)
-		if err != nil {
+		if _, err := pushMerger.Do(ctx, q.client, q.keys.state, q, p); err != nil {
 			return ids[:stored], err
 		}
 	}
 	return ids, nil
 }
 
-// size measures some messages.
-type size struct{ messages, bytes int }
-
-func (s size) plus(more size) size {
-	return size{messages: s.messages + more.messages, bytes: s.bytes + more.bytes}
+// splitForScripts cuts items, in order, into as few parts as possible that one script each can add.
+func splitForScripts[T any](items []T, size func(T) (messages, bytes int)) (parts [][]T) {
+	start, messages, bytes := 0, 0, 0
+	for i, item := range items {
+		moreMessages, moreBytes := size(item)
+		if messages+moreMessages > MaxBatch || bytes+moreBytes > MaxBody {
+			parts = append(parts, items[start:i])
+			start, messages, bytes = i, 0, 0
+		}
+		messages, bytes = messages+moreMessages, bytes+moreBytes
+	}
+	if start < len(items) {
+		parts = append(parts, items[start:])
+	}
+	return parts
 }
-
-func (s size) fitsOneScript() bool { return s.messages <= MaxBatch && s.bytes <= MaxBody }
 
 // push is messages that are added together or not at all.
 type push struct {
-	size size
-	due  int64 // In Unix milliseconds, or 0 for at once.
-	args []any // An id and a body for each message.
+	due             int64 // In Unix milliseconds, or 0 for at once.
+	args            []any // An id and a body for each message.
+	messages, bytes int
 }
 
 var lastID atomic.Int64
@@ -109,7 +112,7 @@ func (p *push) add(body []byte) (id string) {
 	lastID.CompareAndSwap(last, max(last, time.Now().UnixMicro()))
 	id = strconv.FormatInt(lastID.Add(1), 32) + rand.Text()[:13]
 	p.args = append(p.args, id, string(body))
-	p.size = p.size.plus(size{messages: 1, bytes: len(body)})
+	p.messages, p.bytes = p.messages+1, p.bytes+len(body)
 	return id
 }
 
@@ -126,14 +129,8 @@ var (
 // planPushes adds as few scripts as will hold the calls.
 func planPushes(b *conn.Batch, q *Queue, calls []*pushCall) func() error {
 	var finishers []func()
-	for len(calls) > 0 {
-		n, total := 0, size{}
-		for n < len(calls) && total.plus(calls[n].In.size).fitsOneScript() {
-			total = total.plus(calls[n].In.size)
-			n++
-		}
-		finishers = append(finishers, q.addPushScript(b, calls[:n], total))
-		calls = calls[n:]
+	for _, part := range splitForScripts(calls, func(call *pushCall) (int, int) { return call.In.messages, call.In.bytes }) {
+		finishers = append(finishers, q.addPushScript(b, part))
 	}
 	return func() error {
 		for _, finish := range finishers {
@@ -143,11 +140,11 @@ func planPushes(b *conn.Batch, q *Queue, calls []*pushCall) func() error {
 	}
 }
 
-func (q *Queue) addPushScript(b *conn.Batch, calls []*pushCall, total size) (finish func()) {
+func (q *Queue) addPushScript(b *conn.Batch, calls []*pushCall) (finish func()) {
 	s := takeSender()
-	args := append(make([]any, 0, 2+2*len(calls)+2*total.messages), q.layout.ID(), s.serial)
+	args := []any{q.layout.ID(), s.serial}
 	for _, call := range calls {
-		args = append(args, call.In.due, call.In.size.messages)
+		args = append(args, call.In.due, call.In.messages)
 		args = append(args, call.In.args...)
 	}
 	cmd := b.Run(pushScript, q.keys.forScript(q.keys.receipt(s)), args...)
@@ -158,7 +155,7 @@ func (q *Queue) addPushScript(b *conn.Batch, calls []*pushCall, total size) (fin
 		for i, call := range calls {
 			call.Err = err
 			if err == nil && (i >= len(accepted) || accepted[i] != 'y') {
-				call.Err = fullError(r, call.In.size.messages)
+				call.Err = fullError(r, call.In.messages)
 			}
 		}
 	}

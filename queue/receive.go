@@ -2,7 +2,10 @@ package queue
 
 import (
 	"context"
+	"errors"
 	"time"
+
+	"github.com/tallybit/tallybit/redisx"
 )
 
 // Receive waits for the group's next message, or until ctx ends. A group that
@@ -28,35 +31,23 @@ func (g group) receive(ctx context.Context, wait bool) (Message, error) {
 	if err := checkGroup(g.name); err != nil {
 		return Message{}, err
 	}
-	var w *watcher // It is joined only when there is something to wait for.
-	for first := true; ; first = false {
-		asked := g.q.client.Now()
-		a, err := g.takeOne(ctx, first)
+	first := true
+	return g.awaitMessage(ctx, func() (answer, error) {
+		a, err := g.takeOne(ctx)
 		switch {
-		case err != nil:
-			return Message{}, err
-		case len(a.messages) > 0:
-			return a.messages[0], nil
-		case a.wait == 0:
-			continue
-		case !wait:
-			return Message{}, ErrEmpty
-		case w == nil:
-			w = g.watch()
-			defer w.leave()
+		case first && errors.Is(err, redisx.ErrNotFound): // Later, that means that the group was deleted.
+			err = g.create(ctx)
+		case !wait && !a.found && a.wait > 0:
+			err = ErrEmpty
 		}
-		w.afterAsking(asked, a, nil)
-		select {
-		case <-ctx.Done():
-			return Message{}, ctx.Err()
-		case <-w.wake:
-		}
-	}
+		first = false
+		return a, err
+	})
 }
 
 // takeOne asks for one message. If ctx ends first, the exchange finishes in the
 // background and returns the message, so that it loses no time and no try.
-func (g group) takeOne(ctx context.Context, createGroup bool) (answer, error) {
+func (g group) takeOne(ctx context.Context) (answer, error) {
 	if err := ctx.Err(); err != nil {
 		return answer{}, err
 	}
@@ -68,12 +59,12 @@ func (g group) takeOne(ctx context.Context, createGroup bool) (answer, error) {
 	go func() {
 		detached, cancel := context.WithTimeout(context.WithoutCancel(ctx), max(g.q.cfg.Lease, time.Minute))
 		defer cancel()
-		a, err := g.exchange(detached, request{want: 1, createGroup: createGroup})
+		a, err := g.exchange(detached, request{take: true})
 		select {
 		case done <- result{answer: a, err: err}:
 		case <-ctx.Done():
-			for _, m := range a.messages {
-				_ = m.send(detached, m.verdict(verdictReturn)) // If this fails, the lease runs out.
+			if a.found {
+				_ = g.send(detached, a.message.verdict(verdictReturn)) // If this fails, the lease runs out.
 			}
 		}
 	}()

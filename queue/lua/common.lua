@@ -18,12 +18,14 @@ if layoutID ~= ARGV[1] then return {LOST, layoutKey} end
 local clock = call('TIME')
 local now = clock[1] * 1000 + math.floor(clock[2] / 1000)
 
--- ms and n are the last entry's id, delayed counts the delayed messages, biggest bounds the bodies
--- in the stream, bell is explained at wakeConsumers, and replaying at continueReplay.
-local stored = call('HMGET', stateKey, 'ms', 'n', 'delayed', 'biggest', 'bell', 'replaying')
+local stored = call('HMGET', stateKey, 'ms', 'n', 'delayed', 'biggest', 'wakeups', 'replaying')
 local state = {
-  exists = stored[2], ms = tonumber(stored[1] or 0), n = tonumber(stored[2] or 0), delayed = tonumber(stored[3] or 0),
-  biggest = tonumber(stored[4] or 0), bell = tonumber(stored[5] or 0), replaying = stored[6],
+  exists = stored[2],
+  ms = tonumber(stored[1] or 0), n = tonumber(stored[2] or 0), -- the two parts of the last entry's id
+  delayed = tonumber(stored[3] or 0), -- the number of delayed messages, which shows when their keys are lost
+  biggest = tonumber(stored[4] or 0), -- no body in the stream is longer
+  wakeups = tonumber(stored[5] or 0), -- see wakeConsumers
+  replaying = stored[6], -- the group whose replay is under way; see continueReplay
 }
 
 -- Returns a key that must exist and does not.
@@ -44,10 +46,11 @@ end
 -- A full server lets a script write once it has deleted. Consumers use this, as they free memory.
 local function allowWhenFull() call('HDEL', stateKey, '') end
 
--- The bell is odd while some consumer waits, so a busy queue publishes nothing.
+-- A consumer that finds no message makes state.wakeups odd, and waking the consumers makes it
+-- even again. So a busy queue publishes nothing, and a changed count shows a missed wake-up.
 local function wakeConsumers()
-  if state.bell % 2 == 1 then
-    state.bell = call('HINCRBY', stateKey, 'bell', '1')
-    redis.pcall('PUBLISH', stream, '') -- Where Pub/Sub is forbidden, consumers poll the bell.
+  if state.wakeups % 2 == 1 then
+    state.wakeups = call('HINCRBY', stateKey, 'wakeups', '1')
+    redis.pcall('PUBLISH', stream, '') -- Where Pub/Sub is forbidden, consumers poll the count.
   end
 end

@@ -1,21 +1,25 @@
 -- Takes a consumer's verdicts on its messages, and hands it more. See common.lua.
 -- KEYS     the sender's receipt, the group's due, the group's dead
--- ARGV     the sender's serial, group, consumer, lease in ms, most tries, messages wanted, '1' to create
---          the group, a count and that many entries to acknowledge; then for each other verdict: its
---          kind, entry, try, delay and reason
--- Returns  OK, the bell, ms until it is worth asking again, the entries that are no longer the
---          consumer's; and a list with each message's entry, id, body and try
+-- ARGV     the sender's serial, group, consumer, lease in ms, most tries, messages wanted, the entries to
+--          acknowledge joined by spaces; then for each other verdict: its kind, entry, try, delay and reason
+-- Returns  OK, the count of wake-ups, ms until it is worth asking again; a list with a 1 for each other verdict
+--          whose message is no longer the consumer's, else a 0; and a list with each message's entry, id, body and try
 local receipt, due, dead = unpack(KEYS, OWN_KEYS)
-local serial, group, consumer, lease, maxTries, want, mayCreate, acks = unpack(ARGV, OWN_ARGS, OWN_ARGS + 7)
-lease, maxTries, want, acks = tonumber(lease), tonumber(maxTries), tonumber(want), tonumber(acks)
-local firstAck = OWN_ARGS + 8
-local firstVerdict = firstAck + acks
+local FIRST_VERDICT, VERDICT_ARGS = OWN_ARGS + 7, 5
+local serial, group, consumer, lease, maxTries, want, acks = unpack(ARGV, OWN_ARGS, FIRST_VERDICT - 1)
+lease, maxTries, want = tonumber(lease), tonumber(maxTries), tonumber(want)
 local TIDY_MS, FORGET_MS = 30000, 600000
 
 local notHeld, messages, taken, mayTrim = {}, {}, {}, false
 
 -- A script stops once it has moved this many bytes of bodies.
 local budget = 2 ^ 18
+
+local function words(text)
+  local list = {}
+  for word in string.gmatch(text, '%S+') do list[#list + 1] = word end
+  return list
+end
 
 -- Returns the consumer that has an entry and its tries so far, or nil if it is not pending.
 local function holderOf(entry)
@@ -66,11 +70,11 @@ local function deliver(entry, id, body, try)
   taken[#taken + 1], budget = entry, budget - #body
 end
 
+-- Applies a verdict other than an acknowledgement, and reports whether the message was still the consumer's.
 local function applyVerdict(kind, entry, try, delay, reason)
   local holder, tries = holderOf(entry)
-  if holder ~= consumer or tries ~= tonumber(try) then
-    table.insert(notHeld, entry)
-  elseif kind == 'extend' then
+  if holder ~= consumer or tries ~= tonumber(try) then return false end
+  if kind == 'extend' then
     call('ZADD', due, int(now + lease), entry)
   elseif kind == 'dead' then
     moveToDead(entry, fieldsOf(entry), tries, reason)
@@ -79,9 +83,11 @@ local function applyVerdict(kind, entry, try, delay, reason)
     assign(entry, WAITING, kind == 'retry' and tries or tries - 1)
     wakeConsumers()
   end
+  return true
 end
 
--- Now and then, and at once if due was evicted: forgets consumers that are long gone, and mends due.
+-- Forgets consumers that are long gone, and gives a deadline to any pending entry that has lost its own.
+-- It does so every TIDY_MS, and at once if due was evicted.
 local function tidy(pendingCount)
   local field = 'tidied:' .. group
   local recent = math.abs(now - tonumber(call('HGET', stateKey, field) or 0)) < TIDY_MS
@@ -165,7 +171,7 @@ end
 
 -- Delivers the messages of a run whose reply was lost again, at no cost in tries.
 local function takeAgain(entries)
-  for entry in string.gmatch(entries, '%S+') do
+  for _, entry in ipairs(entries) do
     local holder, tries = holderOf(entry)
     local id, body = parseMessage(fieldsOf(entry))
     if holder == consumer and id then deliver(entry, id, body, tries) end
@@ -185,21 +191,19 @@ allowWhenFull()
 if state.replaying then continueReplay() end
 if state.replaying == group then return {OK, 0, 0, notHeld, messages} end -- The replay overrules the verdicts.
 local info = findGroup(group)
-if not info then
-  if mayCreate ~= '1' then return {NO_GROUP} end
-  local refusal = createGroup(group, '0-0')
-  if refusal then return refusal end
-elseif want > 0 then
-  tidy(info.pending)
-end
+if not info then return {NO_GROUP} end
+if want > 0 then tidy(info.pending) end
 
 -- An acknowledgement counts whoever has the message by now, as the work is done.
-if acks > 0 then acknowledge(unpack(ARGV, firstAck, firstVerdict - 1)) end
-for at = firstVerdict, #ARGV, 5 do applyVerdict(unpack(ARGV, at, at + 4)) end
+if acks ~= '' then acknowledge(unpack(words(acks))) end
+for first = FIRST_VERDICT, #ARGV, VERDICT_ARGS do
+  local held = applyVerdict(unpack(ARGV, first, first + VERDICT_ARGS - 1))
+  table.insert(notHeld, held and 0 or 1)
+end
 
 local idle, earlierRun = false, want > 0 and readReceipt(receipt, serial)
 if earlierRun then
-  takeAgain(earlierRun)
+  takeAgain(words(earlierRun))
 elseif want > 0 then
   if state.delayed > 0 then promoteDelayed() end
   takeOverdue()
@@ -212,9 +216,9 @@ local wait = 0
 if (mayTrim or idle) and trim() or state.replaying then
   wakeConsumers() -- Idle consumers go on with the work that is left.
 elseif idle then
-  if state.bell % 2 == 0 then state.bell = call('HINCRBY', stateKey, 'bell', '1') end
+  if state.wakeups % 2 == 0 then state.wakeups = call('HINCRBY', stateKey, 'wakeups', '1') end
   local soonest = math.min(now + TIDY_MS, earliest(due))
   if state.delayed > 0 then soonest = math.min(soonest, earliest(delayed)) end
   wait = math.max(soonest - now, 0)
 end
-return {OK, state.bell, wait, notHeld, messages}
+return {OK, state.wakeups, wait, notHeld, messages}

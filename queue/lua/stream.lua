@@ -1,5 +1,5 @@
 -- Helpers for the stream and its groups. See common.lua.
-local MAX_GROUPS, TRIM_STEP, CLEAR_STEP = 100, 2000, 500
+local TRIM_STEP, CLEAR_STEP = 2000, 500
 
 local function parseEntry(entry)
   local ms, n = string.match(entry, '^(%d+)%-(%d+)$')
@@ -30,12 +30,6 @@ local function findGroup(name)
   for _, group in ipairs(groups()) do
     if group.name == name then return group end
   end
-end
-
--- Returns the script's reply if the group is refused.
-local function createGroup(name, start)
-  if #groups() >= MAX_GROUPS then return {TOO_MANY_GROUPS, int(MAX_GROUPS)} end
-  call('XGROUP', 'CREATE', stream, name, start)
 end
 
 -- Returns the lowest id that some group still needs, in its two parts, and that group.
