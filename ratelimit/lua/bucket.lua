@@ -3,7 +3,7 @@
 -- A bucket is stored as the time at which it will be full, in whole microseconds
 -- and n-ths of one. The n is stored too, so that a rule with another rate can tell
 -- how many permits were spent. Format 1 has only the fraction after the space.
--- The debt is the time from now until then.
+-- Its debt is the time from now until it is full.
 --
 --   1736942400000000 7000000000003
 --   microseconds     n, and then the fraction in twelve digits: 3/7
@@ -12,7 +12,7 @@ local LONGEST_DEBT = 10 * 366 * 24 * 3600 * 1000000
 
 function bucket.new(n, costWhole, costFraction, fullWhole, fullFraction)
   return {
-    kind = bucket, n = tonumber(n), nText = n,
+    kind = bucket, n = tonumber(n), nText = n, noFraction = n .. '000000000000',
     costWhole = tonumber(costWhole), costFraction = tonumber(costFraction),
     fullWhole = tonumber(fullWhole), fullFraction = tonumber(fullFraction),
     key = '', whole = 0, fraction = 0, converted = false,
@@ -47,7 +47,7 @@ function bucket.read(rule, calls)
     whole = fullAt - now
     if whole < 0 then
       whole = 0
-    else
+    elseif rest ~= rule.noFraction then -- Most rates leave no fraction, and then there is nothing to parse.
       local storedN = sub(rest, 1, -13)
       fraction, rule.converted = tonumber(sub(rest, -12), 10), storedN ~= rule.nText and storedN ~= ''
       if rule.converted then whole, fraction = convert(rule, whole, fraction, tonumber(storedN)) end
@@ -68,7 +68,8 @@ function bucket.take(rule, calls)
   local whole, fraction = rule.whole, rule.fraction
   for _ = 1, calls do whole, fraction = plusCost(rule, whole, fraction) end
   rule.whole, rule.fraction = whole, fraction
-  call('SET', rule.key, format('%.0f %s%012.0f', now + whole, rule.nText, fraction), 'PX', millis(whole + (fraction > 0 and 1 or 0)))
+  local rest = fraction == 0 and rule.noFraction or format('%s%012.0f', rule.nText, fraction)
+  call('SET', rule.key, format('%.0f %s', now + whole, rest), 'PX', millis(whole + (fraction > 0 and 1 or 0)))
 end
 
 function bucket.wait(rule) return excess(rule, plusCost(rule, rule.whole, rule.fraction)) end

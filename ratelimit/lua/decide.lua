@@ -24,11 +24,14 @@ local reply, nextKey = {}, 1
 for i = 1, #callsByKey do
   local calls = spend and string.byte(callsByKey, i) or 1
   local granted, wait = calls, 0
-  for number, rule in ipairs(rules) do
+  for number = 1, #rules do
+    local rule = rules[number]
     rule.key, nextKey = KEYS[nextKey], nextKey + 1
-    granted = math.min(granted, rule.kind.read(rule, calls) or -number)
+    local fit = rule.kind.read(rule, calls) or -number
+    if fit < granted then granted = fit end
   end
-  for _, rule in ipairs(rules) do
+  for number = 1, #rules do
+    local rule = rules[number]
     if spend and granted >= 0 then rule.kind.take(rule, granted) end
     if granted >= 0 and granted < calls then wait = math.max(wait, rule.kind.wait(rule)) end
     local first, second = rule.kind.usage(rule)
