@@ -2,6 +2,7 @@ package queue
 
 import (
 	"context"
+	"math/rand/v2"
 	"strconv"
 	"time"
 
@@ -11,6 +12,8 @@ import (
 )
 
 const (
+	// maxPause is the longest that a consumer ignores wake-ups, after several that brought it nothing.
+	maxPause = 50 * time.Millisecond
 	// pollEvery is how soon a new message is noticed without Pub/Sub.
 	pollEvery = time.Second
 	// checkClockEvery is how soon a jump of Config.Now, as in a test, is noticed. It sends nothing.
@@ -55,7 +58,7 @@ func (g group) watch(ctx context.Context, take func() (answer, error)) (answer, 
 		}
 	})
 	defer stop()
-	for ctx.Err() == nil {
+	for pause := time.Duration(0); ctx.Err() == nil; pause = min(2*pause+time.Millisecond, maxPause) {
 		if len(woken) > 0 {
 			<-woken // The request will see its cause.
 		}
@@ -63,6 +66,8 @@ func (g group) watch(ctx context.Context, take func() (answer, error)) (answer, 
 		if err != nil || a.found {
 			return a, err
 		}
+		// A message wakes every process, and only one gets it. Those that keep coming too late ask less often.
+		sleep(ctx, min(pause-rand.N(pause/2+1), a.wait))
 		g.awaitChange(ctx, a, woken)
 	}
 	return answer{}, ctx.Err()
@@ -72,7 +77,11 @@ func (g group) watch(ctx context.Context, take func() (answer, error)) (answer, 
 func (g group) awaitChange(ctx context.Context, a answer, woken <-chan struct{}) {
 	poll := time.NewTicker(pollEvery)
 	defer poll.Stop()
-	for left := a.wait; left > 0; left = a.wait - g.q.client.Since(a.asked) {
+	for {
+		left := a.wait - g.q.client.Since(a.asked)
+		if left <= 0 {
+			return
+		}
 		select {
 		case <-ctx.Done():
 			return
