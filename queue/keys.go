@@ -6,7 +6,7 @@ import (
 	"github.com/tallybit/tallybit/internal/store"
 )
 
-// keys names the keys of one queue. doc.go says what they hold.
+// keys names the keys of one queue. docs/reference/queue.md says what they hold.
 type keys struct {
 	root                                   store.Slot
 	layout, state, stream, delayed, bodies string
