@@ -10,6 +10,7 @@ import (
 )
 
 func TestFrozenClock(t *testing.T) {
+	t.Parallel()
 	c, clock := redistest.New(t)
 	m := suite.Must(lock.New(c, "a", lock.Config{Lease: time.Hour, Fixed: true}))(t)
 	first := suite.Must(m.Lock(t.Context()))(t)

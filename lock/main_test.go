@@ -2,6 +2,7 @@ package lock_test
 
 import (
 	"context"
+	"flag"
 	"strings"
 	"testing"
 	"time"
@@ -11,7 +12,10 @@ import (
 	"github.com/tallybit/tallybit/redisx"
 )
 
-func TestMain(m *testing.M) { suite.RunWithoutLeaks(m, "lock", "internal/listen") }
+func TestMain(m *testing.M) {
+	_ = flag.Set("test.parallel", "8") // Many tests mostly wait, so more can run than there are cores.
+	suite.RunWithoutLeaks(m, "lock", "internal/listen")
+}
 
 // long is a lease that no test outlasts.
 var long = lock.Config{Lease: time.Hour}

@@ -11,6 +11,7 @@ import (
 )
 
 func TestFrozenClock(t *testing.T) {
+	t.Parallel()
 	ctx, cancel := context.WithTimeout(t.Context(), 20*time.Second) // Less than an idle consumer's slowest poll.
 	defer cancel()
 	c, clock := redistest.New(t)

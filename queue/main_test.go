@@ -2,6 +2,7 @@ package queue_test
 
 import (
 	"context"
+	"flag"
 	"sync"
 	"testing"
 	"time"
@@ -13,7 +14,10 @@ import (
 	"github.com/tallybit/tallybit/redisx"
 )
 
-func TestMain(m *testing.M) { suite.RunWithoutLeaks(m, "queue", "internal/listen") }
+func TestMain(m *testing.M) {
+	_ = flag.Set("test.parallel", "8") // Many tests mostly wait, so more can run than there are cores.
+	suite.RunWithoutLeaks(m, "queue", "internal/listen")
+}
 
 func open(t *testing.T, c *redisx.Client, cfg queue.Config) *queue.Queue {
 	t.Helper()

@@ -50,7 +50,7 @@ func TestAMessageWakesFewConsumers(t *testing.T) {
 	asked := 0
 	suite.Eventually(t, "each consumer's first look", func() bool {
 		asked += countScripts(spy)
-		return asked >= 2*consumers // Each has opened the queue, too.
+		return asked >= 3*consumers // Each has opened the queue and made sure of the group, too.
 	})
 	for range messages {
 		id := push(t, producer, "x")[0]

@@ -25,6 +25,7 @@ func allow(t *testing.T, l *ratelimit.Limiter, cost int) ratelimit.Decision {
 }
 
 func TestSteadyCalls(t *testing.T) {
+	t.Parallel()
 	for rule, want := range map[ratelimit.Rule]int{ratelimit.Window(10, 10*time.Second): 10, ratelimit.Bucket(10, 10*time.Second, 10): 19} {
 		c, clock := redistest.New(t)
 		l, passed := suite.Must(ratelimit.New(c, "api", rule))(t), 0
@@ -39,6 +40,7 @@ func TestSteadyCalls(t *testing.T) {
 }
 
 func TestRuleChange(t *testing.T) {
+	t.Parallel()
 	for _, rule := range []func(n int) ratelimit.Rule{
 		func(n int) ratelimit.Rule { return ratelimit.Window(n, time.Second) },
 		func(n int) ratelimit.Rule { return ratelimit.Bucket(n, time.Second, n) },
@@ -56,6 +58,7 @@ func TestRuleChange(t *testing.T) {
 }
 
 func TestSpentPermitsCarryOver(t *testing.T) {
+	t.Parallel()
 	c, clock := redistest.New(t)
 	low := suite.Must(ratelimit.New(c, "api", ratelimit.Bucket(10, time.Hour, 10)))(t)
 	high := suite.Must(ratelimit.New(c, "api", ratelimit.Bucket(1000, time.Hour, 100)))(t)
@@ -77,6 +80,7 @@ func TestSpentPermitsCarryOver(t *testing.T) {
 
 // The model is a debt in permits, which the rule of the latest call pays back.
 func TestChangingBucketsAgreeWithModel(t *testing.T) {
+	t.Parallel()
 	const period = 977 * time.Second
 	c, clock := redistest.New(t)
 	r, debt := rand.New(rand.NewPCG(7, 7)), new(big.Rat)
@@ -128,6 +132,7 @@ func (m *model) remaining(now int64) int64 {
 }
 
 func TestAgreesWithModel(t *testing.T) {
+	t.Parallel()
 	r := rand.New(rand.NewPCG(6, 6))
 	for round := range 24 {
 		var (
@@ -183,6 +188,7 @@ func TestAgreesWithModel(t *testing.T) {
 }
 
 func TestClockTurnedBack(t *testing.T) {
+	t.Parallel()
 	c, clock := redistest.New(t)
 	l := suite.Must(ratelimit.New(c, "api", ratelimit.Window(2, time.Hour)))(t)
 	allow(t, l, 1)
@@ -192,6 +198,7 @@ func TestClockTurnedBack(t *testing.T) {
 }
 
 func TestWaitFollowsTheClock(t *testing.T) {
+	t.Parallel()
 	c, clock := redistest.New(t)
 	l := suite.Must(ratelimit.New(c, "api", ratelimit.Window(1, 24*time.Hour)))(t)
 	allow(t, l, 1)
@@ -214,6 +221,7 @@ func get(ctx context.Context, limit func(http.Handler) http.Handler, addr string
 }
 
 func TestMiddlewareHeaders(t *testing.T) {
+	t.Parallel()
 	c, clock := redistest.New(t)
 	l := suite.Must(ratelimit.New(c, "api", ratelimit.Bucket(100, time.Second, 100), ratelimit.Window(2, time.Minute)))(t)
 	handler := l.Middleware(nil, nil)(http.NotFoundHandler())
@@ -227,6 +235,7 @@ func TestMiddlewareHeaders(t *testing.T) {
 }
 
 func TestMiddleware(t *testing.T) {
+	t.Parallel()
 	c, clock := redistest.New(t)
 	ctx, l := t.Context(), suite.Must(ratelimit.New(c, "api", ratelimit.Window(1, time.Minute)))(t)
 	limit := l.Middleware(nil, func(*http.Request, error) bool { return true })

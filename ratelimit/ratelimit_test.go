@@ -3,6 +3,7 @@ package ratelimit_test
 import (
 	"context"
 	"errors"
+	"flag"
 	"math"
 	"slices"
 	"strconv"
@@ -17,7 +18,10 @@ import (
 	"github.com/tallybit/tallybit/redisx"
 )
 
-func TestMain(m *testing.M) { suite.RunWithoutLeaks(m, "ratelimit") }
+func TestMain(m *testing.M) {
+	_ = flag.Set("test.parallel", "8") // Many tests mostly wait, so more can run than there are cores.
+	suite.RunWithoutLeaks(m, "ratelimit")
+}
 
 // slow is a period so long that nothing comes back during a test.
 const slow = 1000 * time.Hour
