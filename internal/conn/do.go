@@ -50,9 +50,8 @@ func (c *Client) doShared(ctx context.Context, b *Batch) error {
 		jobs[i].writes = jobs[i].writes || cmd.policy.Writes
 	}
 	var firstErr error
-	inline := len(jobs) == 1 && ctx.Done() == nil
 	for i, j := range jobs {
-		firstErr = j.queue.submit(j, inline)
+		firstErr = j.queue.submit(j)
 		if firstErr != nil {
 			jobs = jobs[:i]
 			break

@@ -41,10 +41,6 @@ func (c *Client) wait(ctx context.Context, j *job, withdraw func()) error {
 	if c.cfg.Observe != nil {
 		defer func() { noteProgress(ctx, j.retries.Load()) }()
 	}
-	if ctx.Done() == nil {
-		<-j.done
-		return j.err
-	}
 	select {
 	case <-j.done:
 		return j.err

@@ -76,7 +76,8 @@ func (m *Merger[G, In, Out]) send(ctx context.Context, c *Client, key string, id
 	}
 	joined := m.join(ctx, q, id)
 	joined.calls = append(joined.calls, call)
-	q.dispatch(ctx.Done() == nil)
+	q.dispatch()
+	q.mu.Unlock()
 
 	withdraw := func() {
 		i := slices.Index(joined.calls, call)

@@ -25,23 +25,24 @@ type nodeQueue struct {
 	link          link
 }
 
-// submit queues a job that has one caller. See dispatch for inline.
-func (q *nodeQueue) submit(j *job, inline bool) error {
+// submit queues a job that has one caller.
+func (q *nodeQueue) submit(j *job) error {
 	q.mu.Lock()
+	defer q.mu.Unlock()
 	if err := q.addCaller(); err != nil {
-		q.mu.Unlock()
 		return err
 	}
 	q.jobs = append(q.jobs, j)
-	q.dispatch(inline)
+	q.dispatch()
 	return nil
 }
 
 // resubmit queues a job for another attempt.
 func (q *nodeQueue) resubmit(j *job) {
 	q.mu.Lock()
+	defer q.mu.Unlock()
 	q.jobs = append(q.jobs, j)
-	q.dispatch(false)
+	q.dispatch()
 }
 
 // addCaller counts one more caller. q.mu is held.
@@ -61,23 +62,17 @@ func (q *nodeQueue) remove(j *job) {
 	}
 }
 
-// dispatch unlocks q.mu and starts a round trip if one is due. A caller that cannot
-// be cancelled passes inline, and may then make the round trip on its own goroutine,
-// which saves a lone call two goroutine switches.
-func (q *nodeQueue) dispatch(inline bool) {
-	due := q.reserveRoundTrip()
-	inline = inline && !q.lastWasShared
-	q.mu.Unlock()
-	if due && inline {
-		due = q.roundTrip()
+// dispatch starts a round trip if one is due. It runs on a goroutine of its own, so that
+// a caller can return as soon as its context ends. q.mu is held.
+func (q *nodeQueue) dispatch() {
+	if !q.reserveRoundTrip() {
+		return
 	}
-	if due {
-		go func() {
-			for q.roundTrip() {
-				continue
-			}
-		}()
-	}
+	go func() {
+		for q.roundTrip() {
+			continue
+		}
+	}()
 }
 
 // reserveRoundTrip reports whether a round trip is due. The caller must then make it. q.mu is held.

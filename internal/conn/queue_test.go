@@ -18,7 +18,7 @@ func TestQueueIsBounded(t *testing.T) {
 	jobs := make([]*job, MaxWaiting)
 	for i := range jobs {
 		jobs[i] = newJob(t.Context(), &c.mainQueue)
-		if err := c.mainQueue.submit(jobs[i], false); err != nil {
+		if err := c.mainQueue.submit(jobs[i]); err != nil {
 			t.Fatal(err)
 		}
 	}
@@ -33,7 +33,7 @@ func TestQueueIsBounded(t *testing.T) {
 	if err := c.wait(ended, jobs[0], nil); !errors.Is(err, context.Canceled) || len(c.mainQueue.jobs) != MaxWaiting-1 {
 		t.Fatalf("a caller that gave up got %v and left %d calls queued", err, len(c.mainQueue.jobs))
 	}
-	if err := c.mainQueue.submit(jobs[0], false); err != nil {
+	if err := c.mainQueue.submit(jobs[0]); err != nil {
 		t.Fatalf("its place was not freed: %v", err)
 	}
 }
