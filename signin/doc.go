@@ -21,8 +21,9 @@
 //
 // docs/reference/signin.md has all keys, and the commands that each call sends.
 //
-// A call about one user is one script, which also finds the offset (user.go). A
-// query becomes a circuit of gates over stored keys (plan.go), which is counted on
-// the server (server.go) or on bitmaps fetched into Go (scan.go). A load gathers
-// records by shard (gather.go), and merges them in (merge.go).
+// A call about one user is one script, which also finds the offset (user.go). Before
+// a write, its month is noted in the list of names (listing.go). A query becomes a
+// circuit of gates over stored keys (plan.go), which is counted on the server
+// (server.go) or on bitmaps fetched into Go (scan.go). A load gathers records by
+// shard (gather.go), and merges them in (merge.go).
 package signin

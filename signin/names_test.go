@@ -1,6 +1,7 @@
 package signin_test
 
 import (
+	"context"
 	"fmt"
 	"slices"
 	"strings"
@@ -61,6 +62,48 @@ func TestManyNamesSlowNoCall(t *testing.T) {
 		t.Fatalf("the calls moved %d bytes", bytes.Load())
 	}
 	suite.Equal(t, len(suite.Must(p.Names(ctx))(t).Events), signin.MaxNames)
+}
+
+func TestManyNamesMakeNoLargeKey(t *testing.T) {
+	t.Parallel()
+	const names = 1200
+	ctx, e, ids, d := t.Context(), newEnv(t), redisx.Dense[int64](0, 99), day("2025-01-01")
+	p := open(t, e, ids, signin.Config{})
+	mark(t, p.Event("early"), d-40, 1)
+	var listings []any
+	for i := range 900 {
+		listings = append(listings, fmt.Sprint("counter:", i), "1970-01-01..1970-01-31")
+	}
+	suite.OK(t, e.Admin.HSet(ctx, keysEnding(t, e, "}:names")[0], listings...).Err())
+	together(t, names-900-2, func(ctx context.Context, i int) error { return p.Segment(fmt.Sprint(i)).Add(ctx, 2) })
+	for _, name := range []string{"early", "late"} {
+		mark(t, p.Event(name), d-40, 1)
+		mark(t, p.Event(name), d, 1, 2)
+		suite.Equal(t, members(t, p, p.Event(name).First(d.Span())), []int64{2})
+	}
+	var overflow []string
+	for _, key := range e.Keys(t) {
+		if strings.Contains(key, "}:names") && e.Admin.HLen(ctx, key).Val() > 1002 { // Two fields are no names.
+			t.Fatalf("%s has too many names", key)
+		}
+		if strings.Contains(key, "}:names:") {
+			overflow = append(overflow, key)
+		}
+	}
+	all := suite.Must(p.Names(ctx))(t)
+	suite.Equal(t, len(all.Events)+len(all.Segments)+len(all.Counters), names)
+	suite.Equal(t, len(suite.Must(p.Export(ctx, 2))(t).Segments), len(all.Segments))
+
+	for _, key := range overflow {
+		if e.Admin.HExists(ctx, key, "event:late").Val() {
+			suite.OK(t, p.Event("late").Drop(ctx))
+			suite.Equal(t, suite.Must(p.Names(ctx))(t).Events, []string{"early"})
+			evict(t, e, key)
+		}
+	}
+	for _, err := range []error{p.Event("late").Mark(ctx, 1, d), errOf(p.Count(ctx, p.Event("late").First(d.Span()))), errOf(p.Names(ctx))} {
+		suite.Is(t, err, redisx.ErrLayout, "list of names")
+	}
 }
 
 func TestStrayDatesSlowNoOtherCall(t *testing.T) {

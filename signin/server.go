@@ -51,47 +51,47 @@ func (q query) fetchCost() float64 {
 // serverScript is one run of countScript, for any shard. A long query takes several,
 // and each leaves the results that later ones need in scratch keys.
 type serverScript struct {
-	suffixes []string
+	steps []circuit.Step
+	cost  float64
+
+	suffixes []string // These and args are what lua/count.lua takes.
 	args     []any
-	cost     float64
 }
 
 // serverScripts returns the scripts that count the query's pairs and their cost for one shard,
 // or none if the server should not count them.
-func (q query) serverScripts() (scripts []serverScript, cost float64) {
+func (q query) serverScripts() (scripts []*serverScript, cost float64) {
 	const (
 		bitopSources      = 16 // BITOP goes byte by byte past this many.
 		mostStepsPerInput = 50 // Beyond this, no likely link is slow enough.
 	)
-	program, inputs := q.program, len(q.inputs)
-	if q.core.embedded || inputs == 0 || !q.onlyStored() || len(program.Gates)+len(program.Pairs) > mostStepsPerInput*inputs {
+	inputs, steps := len(q.inputs), len(q.program.Gates)+len(q.program.Pairs)
+	if q.core.embedded || inputs == 0 || !q.onlyStored() || steps > mostStepsPerInput*inputs {
 		return nil, 0
 	}
-	var (
-		parts    [][]circuit.Instruction
-		lastPart = map[circuit.Node]int{} // The last part that reads each node.
-	)
-	for _, instruction := range program.Schedule(bitopSources) {
+	var script *serverScript
+	lastReader := map[circuit.Node]*serverScript{}
+	for _, step := range q.program.Schedule(bitopSources) {
 		// Writing a bitmap costs as much as reading it twice, and so does BITCOUNT.
-		reads := len(instruction.In) + 2
-		if instruction.Gate == circuit.Count {
+		reads := len(step.In) + 2
+		if step.Gate == circuit.Count {
 			reads = 2
 		}
-		more := float64(reads * (q.core.bitmapBytes() + commandCost))
-		if len(parts) == 0 || scripts[len(parts)-1].cost+more > scriptCost {
-			parts, scripts = append(parts, nil), append(scripts, serverScript{})
+		stepCost := float64(reads * (q.core.bitmapBytes() + commandCost))
+		if script == nil || script.cost+stepCost > scriptCost {
+			script = new(serverScript)
+			scripts = append(scripts, script)
 		}
-		last := len(parts) - 1
-		parts[last] = append(parts[last], instruction)
-		scripts[last].cost += more
-		cost += more
-		for _, node := range instruction.In {
-			lastPart[node] = last
+		script.steps = append(script.steps, step)
+		script.cost += stepCost
+		cost += stepCost
+		for _, node := range step.In {
+			lastReader[node] = script
 		}
 	}
 	token, held := rand.Text(), 0
-	for i, part := range parts {
-		held += q.encode(&scripts[i], part, token, func(node circuit.Node) bool { return lastPart[node] > i })
+	for _, script := range scripts {
+		held += q.encode(script, token, lastReader)
 		if held*q.core.bitmapBytes() > mostScratchBytes {
 			return nil, 0
 		}
@@ -99,47 +99,43 @@ func (q query) serverScripts() (scripts []serverScript, cost float64) {
 	return scripts, cost
 }
 
-// encode gives script the keys and arguments that lua/count.lua describes. It returns
-// how many more scratch keys there are after the script than before.
-func (q query) encode(script *serverScript, part []circuit.Instruction, token string, isNeededLater func(circuit.Node) bool) (more int) {
+// encode gives script its keys and arguments. It returns how many more scratch keys there are after the script than before.
+func (q query) encode(script *serverScript, token string, lastReader map[circuit.Node]*serverScript) (more int) {
 	var stored, carried, made []circuit.Node
-	number := map[circuit.Node]int{circuit.Nobody: 0} // Each node that the script uses.
-	for _, instruction := range part {
-		for _, node := range instruction.In {
-			_, known := number[node]
-			if !known && int(node) <= len(q.inputs) {
-				stored = append(stored, node)
-			} else if !known {
+	seen := map[circuit.Node]bool{circuit.Nobody: true}
+	for _, step := range script.steps {
+		for _, node := range step.In {
+			in, isInput := q.plan.inputs[node]
+			if !seen[node] && isInput {
+				stored, script.suffixes = append(stored, node), append(script.suffixes, in.suffix)
+			} else if !seen[node] {
 				carried = append(carried, node)
 			}
-			number[node] = 0
+			seen[node] = true
 		}
-		if instruction.Gate != circuit.Count {
-			made, number[instruction.Out] = append(made, instruction.Out), 0
+		if step.Gate != circuit.Count {
+			made, seen[step.Out] = append(made, step.Out), true
 		}
 	}
 
-	for _, node := range stored {
-		script.suffixes = append(script.suffixes, q.inputs[node-1].suffix)
-	}
-	kept := []byte{}
+	number, kept := map[circuit.Node]int{circuit.Nobody: 0}, []byte{}
 	for i, node := range slices.Concat(stored, carried, made) {
 		number[node] = i + 1
 		if len(carried)+len(made) > 0 {
 			script.suffixes = append(script.suffixes, scratchSuffix(token, int(node)))
 		}
-		if i >= len(stored) && isNeededLater(node) {
+		if i >= len(stored) && lastReader[node] != script {
 			kept, more = append(kept, '1'), more+1
 		} else {
 			kept = append(kept, '0')
 		}
 	}
-	script.suffixes = append(script.suffixes, scratchSuffix(token, int(circuit.Nobody))) // The spare one.
+	script.suffixes = append(script.suffixes, scratchSuffix(token, int(circuit.Nobody))) // This is the spare one.
 	longest := int(float64(q.core.bitmapBytes()) * max(1, 2*scriptCost/script.cost))
 	script.args = []any{len(stored), len(carried), string(kept), longest}
-	for _, instruction := range part {
-		script.args = append(script.args, string(instruction.Gate), len(instruction.In))
-		for _, node := range instruction.In {
+	for _, step := range script.steps {
+		script.args = append(script.args, string(step.Gate), len(step.In))
+		for _, node := range step.In {
 			script.args = append(script.args, number[node])
 		}
 	}
@@ -147,7 +143,7 @@ func (q query) encode(script *serverScript, part []circuit.Instruction, token st
 }
 
 // countOnServer adds to counts, and returns the shards that the server declined to count.
-func (q query) countOnServer(ctx context.Context, scripts []serverScript, shards []int, counts []int64) (declined []int, err error) {
+func (q query) countOnServer(ctx context.Context, scripts []*serverScript, shards []int, counts []int64) (declined []int, err error) {
 	const costPerWeight = 16 * commandCost
 	byShard := map[int][]int64{}
 	pipe := q.plan.newPipe(ctx, scriptCost/costPerWeight) // A round trip takes the server about as long as one full script.

@@ -33,12 +33,13 @@ local first, last = entryAt(offset, WORD)
 local summaryFirst, summaryLast = entryAt(offset, SUMMARY)
 local summary, summaryFits = readEntry(summaryPage, summaryFirst, summaryLast, SUMMARY)
 if not summaryFits and shardLost() then return LOST end
-local checked, checkedFits = readWord(checkedPage, first, last)
 
 -- A summary that is stale or claimed reads as a day after latestDay. An empty one
 -- stands for a new user, unless the calendars may be older than the summaries.
 local lastDay, streak, longest, total = unpackSummary(summary)
 local usable = lastDay <= tonumber(latestDay)
+local checked, checkedFits -- Only a day's first check-in needs the calendar.
+if lastDay < day or not usable then checked, checkedFits = readWord(checkedPage, first, last) end
 if lastDay == 0 then usable = wasFormat1 == '0' and checked == 0 end
 if not usable then
   if string.sub(summary, 1, 1) ~= CLAIMED then

@@ -1,7 +1,7 @@
 -- Combines days, months and segments of one shard, and counts users.
 -- KEYS     the stored keys; if there is a gate or a carried node, a scratch key for each node; a spare scratch key
 -- ARGV     the number of stored nodes, and of carried ones; for each node a digit, which is 1 if a later
---          script needs it; the longest bitmap that there is time for; then for each instruction
+--          script needs it; the longest bitmap that there is time for; then for each step
 --          its gate or COUNT, the number of its inputs, and those inputs
 -- Returns  the result of each COUNT, or nil if the client must count the shard itself
 --

@@ -9,10 +9,10 @@ local id, field, overflowNumber, seen, wanted, mostNames = unpack(ARGV)
 local firstHash, overflowHashes = KEYS[1], {unpack(KEYS, 2)}
 local ownOverflow = overflowHashes[overflowNumber + 1]
 
-local overflows = call('HEXISTS', firstHash, 'overflow') == 1
+local overflows = call('HGET', firstHash, 'overflow')
 if call('HGET', firstHash, 'id') ~= id or overflows and call('HGET', ownOverflow, 'id') ~= id then return false end
 
-local hash = (overflows and call('HEXISTS', firstHash, field) == 0) and ownOverflow or firstHash
+local hash = (overflows and not call('HGET', firstHash, field)) and ownOverflow or firstHash
 local listing = call('HGET', hash, field) or ''
 if listing ~= seen then return listing end
 

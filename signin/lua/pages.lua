@@ -5,7 +5,7 @@ local FLAG, WORD, SUMMARY = 1, 4, 8 -- The bytes of an entry.
 
 -- An entry is named by its first and its last byte. Those are text, so that each is formatted only once.
 local function entryAt(offset, width)
-  local first = width * (mapped and tonumber(offset) or tonumber(offset) % PAGE_USERS)
+  local first = width * (mapped and offset or offset % PAGE_USERS)
   return string.format('%.0f', first), string.format('%.0f', first + width - 1)
 end
 

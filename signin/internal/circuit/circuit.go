@@ -28,10 +28,11 @@ const (
 	Minus Gate = "MINUS"
 )
 
-// Step is a gate and the nodes that it combines.
+// Step is a gate, the nodes that it combines, and the node that is its result.
 type Step struct {
 	Gate Gate
 	In   []Node
+	Out  Node
 }
 
 // Pair stands for the users who are in both of two nodes, which may be the same.
@@ -49,7 +50,7 @@ func Singles(nodes ...Node) []Pair {
 // Circuit is a query under construction. Once it has taken more than MaxSteps,
 // every new node is Nobody, and TooLarge says so.
 type Circuit struct {
-	steps []Step // by Node; that of an input has no gate
+	steps []Step // This has the step that makes each node. That of an input has no gate.
 	spent int
 }
 
@@ -69,8 +70,9 @@ func (c *Circuit) push(s Step) Node {
 	if !c.Spend(max(1, len(s.In)-1)) {
 		return Nobody
 	}
+	s.Out = Node(len(c.steps))
 	c.steps = append(c.steps, s)
-	return Node(len(c.steps) - 1)
+	return s.Out
 }
 
 // Input returns a new node whose bitmap the caller will supply.

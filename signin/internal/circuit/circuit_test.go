@@ -50,6 +50,13 @@ func (s sample) check(t *testing.T, n circuit.Node, want func(user int) bool) {
 			t.Fatalf("user %d should be in the result: %v", user, want(user))
 		}
 	}
+	isIn := make([]bool, len(program.Inputs))
+	for i, input := range program.Inputs {
+		isIn[i] = s.has(input, 0)
+	}
+	if program.Has(isIn) != want(0) {
+		t.Fatalf("Has should say %v", want(0))
+	}
 }
 
 func TestCountsOfDays(t *testing.T) {

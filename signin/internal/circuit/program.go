@@ -2,62 +2,40 @@ package circuit
 
 import (
 	"iter"
-	"maps"
 	"slices"
 	"unsafe"
 
 	"github.com/tallybit/tallybit/internal/popcount"
 )
 
-// Program is the part of a circuit that some pairs depend on. Its nodes are
-// numbered afresh: Nobody, then the inputs from 1, then the gates.
+// Program is the part of a circuit that some pairs depend on.
 type Program struct {
-	// Inputs has the circuit's own node for each input.
 	Inputs []Node
-	Gates  []Step
-	Pairs  []Pair
+	// Gates come after those whose results they need.
+	Gates []Step
+	Pairs []Pair
+
+	steps []Step // These are all the circuit's.
 }
 
 // Compile returns the program for pairs.
 func (c *Circuit) Compile(pairs ...Pair) *Program {
-	var stack []Node
-	for _, pair := range pairs {
-		if pair.A != Nobody && pair.B != Nobody {
-			stack = append(stack, pair.A, pair.B)
-		}
-	}
-	number := map[Node]Node{}
-	for len(stack) > 0 {
-		n := stack[len(stack)-1]
-		stack = stack[:len(stack)-1]
-		if _, seen := number[n]; !seen {
-			number[n] = Nobody
-			stack = append(stack, c.steps[n].In...)
-		}
-	}
-
-	p, needed := &Program{Pairs: make([]Pair, len(pairs))}, slices.Sorted(maps.Keys(number))
-	for _, n := range needed {
-		if c.steps[n].Gate == "" {
-			p.Inputs = append(p.Inputs, n)
-			number[n] = Node(len(p.Inputs))
-		}
-	}
-	for _, n := range needed {
-		step := c.steps[n]
-		if step.Gate == "" {
-			continue
-		}
-		in := make([]Node, len(step.In))
-		for i, from := range step.In {
-			in[i] = number[from]
-		}
-		p.Gates = append(p.Gates, Step{Gate: step.Gate, In: in})
-		number[n] = Node(len(p.Inputs) + len(p.Gates))
-	}
+	p, needed := &Program{Pairs: make([]Pair, len(pairs)), steps: c.steps}, make([]bool, len(c.steps))
 	for i, pair := range pairs {
 		if pair.A != Nobody && pair.B != Nobody {
-			p.Pairs[i] = Pair{A: number[pair.A], B: number[pair.B]}
+			p.Pairs[i], needed[pair.A], needed[pair.B] = pair, true, true
+		}
+	}
+	for _, step := range slices.Backward(c.steps) {
+		for _, in := range step.In {
+			needed[in] = needed[in] || needed[step.Out]
+		}
+	}
+	for _, step := range c.steps {
+		if needed[step.Out] && step.Gate == "" {
+			p.Inputs = append(p.Inputs, step.Out)
+		} else if needed[step.Out] {
+			p.Gates = append(p.Gates, step)
 		}
 	}
 	return p
@@ -100,14 +78,16 @@ type Evaluator struct {
 func (e *Evaluator) Run(p *Program, inputs [][]uint64, words int) iter.Seq[int] {
 	return func(yield func(int) bool) {
 		block := min(p.blockWords(), words)
-		e.program, e.values = p, make([][]uint64, 1+len(p.Inputs)+len(p.Gates))
+		e.program = p
+		e.values = slices.Grow(e.values[:0], len(p.steps))[:len(p.steps)]
 		e.storage = slices.Grow(e.storage[:0], len(p.Gates)*block)[:len(p.Gates)*block]
 		for first := 0; first < words; first += block {
 			end, anyone := min(first+block, words), false
 			for i, bitmap := range inputs {
-				e.values[1+i] = nil
+				node := p.Inputs[i]
+				e.values[node] = nil
 				if bitmap != nil && hasUsers(bitmap[first:end]) {
-					e.values[1+i], anyone = bitmap[first:end], true
+					e.values[node], anyone = bitmap[first:end], true
 				}
 			}
 			if !anyone {
@@ -126,14 +106,13 @@ func hasUsers(block []uint64) bool {
 }
 
 func (e *Evaluator) runGates(words int) {
-	firstGate := 1 + len(e.program.Inputs)
 	for i, step := range e.program.Gates {
 		out := e.storage[i*words:][:words]
 		value := e.values[step.In[0]]
 		for _, in := range step.In[1:] {
 			value = step.Gate.apply(out, value, e.values[in])
 		}
-		e.values[firstGate+i] = value
+		e.values[step.Out] = value
 	}
 }
 

@@ -2,39 +2,32 @@ package circuit
 
 import "slices"
 
-// Count takes the place of an Instruction's gate, and counts the users of its one input.
+// Count takes the place of a gate in a Schedule. It counts the users of its one input, and has no result.
 const Count Gate = "COUNT"
 
-// Instruction is one step of a Schedule: a gate whose result is the node Out, or a Count.
-type Instruction struct {
-	Gate Gate
-	In   []Node
-	Out  Node
-}
-
-// Schedule returns p as instructions for a machine that keeps whole bitmaps. The counts come in
-// the order of p's pairs. Each gate comes just before its result is first needed, so that few
-// results are held at once, and takes at most mostInputs nodes. Nodes past p's own are made for that.
-func (p *Program) Schedule(mostInputs int) []Instruction {
+// Schedule returns p as steps for a machine that keeps whole bitmaps. The counts come in the
+// order of p's pairs. Each gate comes just before its result is first needed, so that few results
+// are held at once. A gate with more than mostInputs is split into several, by way of new nodes.
+func (p *Program) Schedule(mostInputs int) []Step {
 	var (
-		schedule []Instruction
-		lastNode = Node(len(p.Inputs) + len(p.Gates))
-		done     = make([]bool, len(p.Gates))
+		schedule []Step
+		lastNode = Node(len(p.steps) - 1)
+		done     = make([]bool, len(p.steps))
 		compute  func(Node)
 	)
 	compute = func(node Node) {
-		index := int(node) - len(p.Inputs) - 1
-		if index < 0 || done[index] {
+		step := p.steps[node]
+		if step.Gate == "" || done[node] {
 			return
 		}
-		done[index] = true
+		done[node] = true
 		var soFar []Node
-		for chunk := range slices.Chunk(p.Gates[index].In, mostInputs-1) {
+		for chunk := range slices.Chunk(step.In, mostInputs-1) {
 			for _, in := range chunk {
 				compute(in)
 			}
 			lastNode++
-			schedule = append(schedule, Instruction{Gate: p.Gates[index].Gate, In: append(soFar, chunk...), Out: lastNode})
+			schedule = append(schedule, Step{Gate: step.Gate, In: append(soFar, chunk...), Out: lastNode})
 			soFar = []Node{lastNode}
 		}
 		schedule[len(schedule)-1].Out = node
@@ -46,9 +39,9 @@ func (p *Program) Schedule(mostInputs int) []Instruction {
 		if pair.B != pair.A {
 			lastNode++
 			counted = lastNode
-			schedule = append(schedule, Instruction{Gate: And, In: []Node{pair.A, pair.B}, Out: counted})
+			schedule = append(schedule, Step{Gate: And, In: []Node{pair.A, pair.B}, Out: counted})
 		}
-		schedule = append(schedule, Instruction{Gate: Count, In: []Node{counted}})
+		schedule = append(schedule, Step{Gate: Count, In: []Node{counted}})
 	}
 	return schedule
 }
