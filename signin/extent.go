@@ -40,7 +40,8 @@ func (e Event[ID]) Extent(ctx context.Context) (extent period.Span, ok bool, err
 
 // extentIn is Extent within one month that has users.
 func (p *plan) extentIn(ctx context.Context, d *dataset, month period.Span) (period.Span, error) {
-	if expired := d.core.checkKept(month.First) != nil; expired {
+	expired := d.core.checkKept(month.First) != nil
+	if expired {
 		return month, nil
 	}
 	first, last, err := p.endsWithUsers(ctx, d.daySuffixes(month))

@@ -175,8 +175,9 @@ func TestTTLAgain(t *testing.T) {
 func TestKilledLoad(t *testing.T) {
 	bothKinds(t, func(t *testing.T, e *suite.Env, ids redisx.IDs[int64]) {
 		var records []record
-		for i := range 2000 {
-			records = append(records, record{ID: int64(i * 97), Day: day("2025-01-25") + period.Day(i%10)})
+		n := map[bool]int{true: 2000, false: 300}[e.Real] // miniredis is slow to allot offsets.
+		for i := range n {
+			records = append(records, record{ID: int64(i * (194_000 / n)), Day: day("2025-01-25") + period.Day(i%10)})
 		}
 		p, spy := spied(t, e, ids)
 		suite.Must(p.Program("daily", rules).Load(t.Context(), suite.Seq(records)))(t)

@@ -11,7 +11,6 @@ import (
 	"github.com/tallybit/tallybit/internal/store"
 	"github.com/tallybit/tallybit/period"
 	"github.com/tallybit/tallybit/redisx"
-	"github.com/tallybit/tallybit/signin/internal/circuit"
 )
 
 // gatherer holds a load's records by shard until they are written.
@@ -26,7 +25,7 @@ type gatherer[ID redisx.AnyID] interface {
 
 func newGatherer[ID redisx.AnyID](ids *idmap.IDMap[ID]) gatherer[ID] {
 	if ids.Mapped() {
-		return &mappedGatherer[ID]{ids: ids, records: make([][]byte, ids.Count)}
+		return &mappedGatherer[ID]{ids: ids, byShard: make([]packedRecords, ids.Count), record: make([]byte, recordHeaderBytes)}
 	}
 	return &denseGatherer[ID]{ids: ids, used: make([]bool, ids.Count)}
 }
@@ -103,46 +102,60 @@ func (g *denseGatherer[ID]) fill(_ context.Context, w *shardWriter) error {
 	return nil
 }
 
+// chunkBytes is the size of a full chunk of mapped records. Growing one buffer for each
+// shard would copy the records five times, and take a third of a load's time.
+const chunkBytes = 32 << 10
+
 // mappedGatherer keeps ids as Redis stores them, and finds their offsets when it writes.
 type mappedGatherer[ID redisx.AnyID] struct {
-	ids *idmap.IDMap[ID]
-	// Each shard's records are packed together: two bytes of day, the id's length as a varint, and the id.
-	records [][]byte
+	ids     *idmap.IDMap[ID]
+	byShard []packedRecords
 	bytes   int
-	stored  []byte // The id being added.
+	record  []byte // This is the memory for the record that is being added.
 }
 
-func (g *mappedGatherer[ID]) finish() []int {
-	return slices.DeleteFunc(numbers(0, g.ids.Count), func(shard int) bool { return g.records[shard] == nil })
+// packedRecords is one shard's records. Each is its day and its id's length, in two bytes each, and then the id.
+type packedRecords struct {
+	count int
+	full  [][]byte
+	last  []byte
 }
 
-func (g *mappedGatherer[ID]) add(id ID, day period.Day) (_ int, err error) {
-	g.stored, err = idmap.AppendStored(g.stored[:0], id)
+const recordHeaderBytes = 4
+
+func (g *mappedGatherer[ID]) add(id ID, day period.Day) (int, error) {
+	record, err := idmap.AppendStored(g.record[:recordHeaderBytes], id)
 	if err != nil {
 		return 0, err
 	}
-	records := &g.records[g.ids.ShardOf(g.stored)]
-	g.bytes -= len(*records)
-	*records = binary.AppendUvarint(binary.BigEndian.AppendUint16(*records, uint16(day)), uint64(len(g.stored)))
-	*records = append(*records, g.stored...)
-	g.bytes += len(*records)
+	stored := record[recordHeaderBytes:]
+	binary.BigEndian.PutUint16(record, uint16(day))
+	binary.BigEndian.PutUint16(record[2:], uint16(len(stored)))
+
+	packed := &g.byShard[g.ids.ShardOf(stored)]
+	if len(packed.last)+len(record) > chunkBytes {
+		packed.full, packed.last = append(packed.full, packed.last), make([]byte, 0, chunkBytes)
+	}
+	packed.last = append(packed.last, record...)
+	packed.count++
+	g.record, g.bytes = record, g.bytes+len(record)
 	return g.bytes, nil
 }
 
+func (g *mappedGatherer[ID]) finish() []int {
+	return slices.DeleteFunc(numbers(0, g.ids.Count), func(shard int) bool { return g.byShard[shard].count == 0 })
+}
+
 func (g *mappedGatherer[ID]) fill(ctx context.Context, w *shardWriter) error {
-	const usualRecordBytes = 16
-	var (
-		packed = g.records[w.shard]
-		text   = string(packed) // One copy, of which each id is a part.
-		ids    = make([]string, 0, len(packed)/usualRecordBytes)
-		days   = make([]period.Day, 0, cap(ids))
-	)
-	for at := 0; at < len(packed); {
-		length, lengthBytes := binary.Uvarint(packed[at+2:])
-		start := at + 2 + lengthBytes
-		days = append(days, period.Day(binary.BigEndian.Uint16(packed[at:])))
-		at = start + int(length)
-		ids = append(ids, text[start:at])
+	packed := g.byShard[w.shard]
+	ids, days := make([]string, 0, packed.count), make([]period.Day, 0, packed.count)
+	for _, chunk := range append(packed.full, packed.last) {
+		for len(chunk) > 0 {
+			day, length := binary.BigEndian.Uint16(chunk), int(binary.BigEndian.Uint16(chunk[2:]))
+			id := unsafe.String(&chunk[recordHeaderBytes], length) // The chunk does not change again, and no id is empty.
+			ids, days = append(ids, id), append(days, period.Day(day))
+			chunk = chunk[recordHeaderBytes+length:]
+		}
 	}
 	offsets, checks, err := g.ids.Allot(ctx, w.shard, ids)
 	if err != nil {
@@ -160,61 +173,4 @@ func (g *mappedGatherer[ID]) fill(ctx context.Context, w *shardWriter) error {
 		}
 	}
 	return nil
-}
-
-// dayUsers is the users of one shard and day on their way to Redis: a list of offsets
-// while that is smaller, and then a bitmap. The list is in chunks, so that growing copies
-// nothing. Beside a bitmap one chunk stays as a buffer, because bits that are set many
-// at a time find the bitmap in the cache.
-type dayUsers struct {
-	recent []uint32
-	full   [][]uint32
-	inFull int
-	bitmap []byte
-}
-
-// tryAdd lists an offset if there is room.
-func (u *dayUsers) tryAdd(offset uint32) bool {
-	if len(u.recent) == cap(u.recent) {
-		return false
-	}
-	u.recent = append(u.recent, offset)
-	return true
-}
-
-// add makes room for an offset of a shard that has width of them, and returns how many more bytes are held.
-func (u *dayUsers) add(offset uint32, width int) (bytes int) {
-	const leastChunk, mostChunk = 8, 1024
-	listed := u.inFull + len(u.recent)
-	switch {
-	case u.bitmap != nil:
-		u.paint(u.bitmap)
-		u.recent = u.recent[:0]
-	case 32*listed >= width:
-		*u = dayUsers{bitmap: u.paint(make([]byte, (width+63)/64*8)), recent: make([]uint32, 0, width/128+1)}
-		bytes = len(u.bitmap) + 4*cap(u.recent) - 4*listed
-	default:
-		u.full, u.inFull = append(u.full, u.recent), listed
-		u.recent = make([]uint32, 0, min(max(listed, leastChunk), mostChunk))
-		bytes = 4*cap(u.recent) + int(unsafe.Sizeof(u.recent))
-	}
-	u.recent = append(u.recent, offset)
-	return bytes
-}
-
-// paint sets the bits of the listed offsets in bitmap.
-func (u *dayUsers) paint(bitmap []byte) []byte {
-	for _, chunk := range u.full {
-		circuit.SetEach(bitmap, chunk)
-	}
-	return circuit.SetEach(bitmap, u.recent)
-}
-
-// offsets returns all the offsets, in no order. Some may repeat.
-func (u *dayUsers) offsets() []uint32 {
-	offsets := make([]uint32, 0, u.inFull+len(u.recent))
-	for _, chunk := range u.full {
-		offsets = append(offsets, chunk...)
-	}
-	return circuit.AppendOffsets(append(offsets, u.recent...), 0, u.bitmap)
 }

@@ -2,6 +2,7 @@ package signin_test
 
 import (
 	"context"
+	"flag"
 	"iter"
 	"os"
 	"slices"
@@ -24,6 +25,12 @@ type (
 	users  = *signin.Population[int64]
 	record = signin.Record[int64]
 )
+
+// TestMain runs more tests at once than there are cores, because drops and upgrades spend a second waiting.
+func TestMain(m *testing.M) {
+	_ = flag.Set("test.parallel", "8") // The command line is read later, and so still decides.
+	m.Run()
+}
 
 func day(text string) period.Day {
 	d, err := period.ParseDay(text)

@@ -80,9 +80,9 @@ const (
 // setOrBitmap returns an item with the users' offsets if they are few enough to stay a set, and otherwise with their bitmap.
 func (w *shardWriter) setOrBitmap(users *dayUsers) item {
 	if users.bitmap != nil || users.inFull >= mostInSet {
-		canvas := w.canvas((w.width + 7) / 8)
-		copy(canvas, users.bitmap)
-		bitmap := bytes.TrimRight(users.paint(canvas), "\x00")
+		bitmap := w.emptyBitmap((w.width + 7) / 8)
+		copy(bitmap, users.bitmap)
+		bitmap = bytes.TrimRight(users.setBitsIn(bitmap), "\x00")
 		if hasBits(bitmap, mostInSet) {
 			return item{bitmap: bitmap}
 		}
@@ -91,8 +91,9 @@ func (w *shardWriter) setOrBitmap(users *dayUsers) item {
 	slices.Sort(offsets)
 	offsets = slices.Compact(offsets)
 	length := int(offsets[len(offsets)-1]/8) + 1
-	if len(offsets) >= firstLook && length <= len(offsets)*bytesAMember/2 || w.core.embedded && len(offsets) >= fewForEmbedded {
-		return item{bitmap: circuit.SetEach(w.canvas(length), offsets)}
+	costsLittleMore := len(offsets) >= firstLook && length <= len(offsets)*bytesAMember/2
+	if costsLittleMore || w.core.embedded && len(offsets) >= fewForEmbedded {
+		return item{bitmap: circuit.SetEach(w.emptyBitmap(length), offsets)}
 	}
 	return item{offsets: offsets}
 }
@@ -105,16 +106,16 @@ func hasBits(bitmap []byte, n int) bool {
 	return n <= 0
 }
 
-// canvas returns a bitmap of zeros, in the memory of one that has been sent if there is one.
-func (w *shardWriter) canvas(length int) []byte {
+// emptyBitmap returns a bitmap of zeros, in the memory of one that has been sent if there is one.
+func (w *shardWriter) emptyBitmap(length int) []byte {
 	if len(w.sent) == 0 {
 		return make([]byte, length)
 	}
 	last := len(w.sent) - 1
-	canvas := slices.Grow(w.sent[last][:0], length)[:length]
-	clear(canvas)
+	bitmap := slices.Grow(w.sent[last][:0], length)[:length]
+	clear(bitmap)
 	w.sent = w.sent[:last]
-	return canvas
+	return bitmap
 }
 
 // setBits queues bits to be set in a page, which is first given at least size bytes.
@@ -123,7 +124,7 @@ func (w *shardWriter) setBits(ctx context.Context, key string, bits []uint32, si
 	if len(bits)*2*commandBytes < size && (!w.core.embedded || len(bits) < fewForEmbedded) {
 		it.offsets = bits
 	} else {
-		it.bitmap = circuit.SetEach(w.canvas(size), bits)
+		it.bitmap = circuit.SetEach(w.emptyBitmap(size), bits)
 	}
 	return w.queue(ctx, it)
 }
@@ -173,6 +174,6 @@ func (w *shardWriter) flush(ctx context.Context) error {
 	if err == nil && merged == 0 {
 		return w.core.shards.Lost(w.shard)
 	}
-	w.sent = append(w.sent, merge.Bitmaps...) // After an error nothing more is painted.
+	w.sent = append(w.sent, merge.Bitmaps...) // After an error the writer is not used again.
 	return err
 }

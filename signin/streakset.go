@@ -73,11 +73,12 @@ func (s streakSet) walkPage(ctx context.Context, first idmap.Place, walks []user
 		if err != nil {
 			return err
 		}
-		checked, madeUp, frozen, freezes := pages[0], pages[1], pages[2], words(nil)
-		if len(pages) > 3 {
-			freezes = pages[3]
-		}
+		checked, madeUp, frozen := pages[0], pages[1], pages[2]
 		if isLatest {
+			var freezes words
+			if p.freezeCounter != nil {
+				freezes = pages[len(pages)-1]
+			}
 			for user := range walks {
 				walks[user] = userWalk{user: int32(user), walk: streak.Start(s.day, int(min(freezes.of(user), MaxFrozenDays)))}
 			}

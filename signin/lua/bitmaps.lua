@@ -50,8 +50,8 @@ local function allocation(bytes)
   return math.ceil(need / step) * step - STRING_HEADER
 end
 
--- room makes a string at least size bytes long, with no spare room behind it. It may drop the TTL.
-local function room(key, size)
+-- growTo makes a string at least size bytes long, with no spare room behind it. It may drop the TTL.
+local function growTo(key, size)
   local length = call('STRLEN', key)
   if length >= tonumber(size) then return end
   call('SETRANGE', key, size - 1, '\0')
@@ -78,11 +78,11 @@ local convertedLargeSet = false -- One run of a script tries to convert no more 
 
 -- makeBitmap makes key a bitmap of at least size bytes, whatever it was. It may drop the TTL.
 local function makeBitmap(key, size, limit)
-  if typeOf(key) ~= 'set' then return room(key, size) end
+  if typeOf(key) ~= 'set' then return growTo(key, size) end
   local members = call('SMEMBERS', key)
   convertedLargeSet = convertedLargeSet or #members >= MOST_IN_SET
   call('DEL', key)
-  room(key, math.max(size, sizeFor(members, limit)))
+  growTo(key, math.max(size, sizeFor(members, limit)))
   setBits(key, members)
 end
 
@@ -100,7 +100,7 @@ end
 -- add puts offsets in a key of the given type, and reports whether it is a bitmap now.
 local function add(key, kind, offsets, limit)
   if kind == 'string' then
-    room(key, sizeFor(offsets, limit))
+    growTo(key, sizeFor(offsets, limit))
     setBits(key, offsets)
   elseif addToSet(key, offsets, limit) then
     makeBitmap(key, 0, limit)

@@ -1,6 +1,10 @@
 -- Checks a user in: marks the event and, once a day, spends freezes, pays the reward,
 -- and updates the calendar and the summary. It reads all that it needs before it writes.
 --
+-- KEYS  the event's day and month; the summary page; the month's checked page; then, each only if it
+--       is needed, the request's key, the rewards' page and the freezes' page; then any frozen pages
+-- ARGV  those named below; then the days to freeze, as a word for each frozen page
+--
 -- It returns the answer that checkin.go describes, or else {reason, detail} with no check-in.
 local NEEDS_CALENDARS = 1 -- The summary must be rebuilt. The detail is the claim on it.
 local NEEDS_FROZEN_PAGES = 2 -- Freezes will be spent. The detail is the day before the first that was missed.
@@ -8,14 +12,12 @@ local REWARD_OVERFLOWS = 3 -- The detail is the reward.
 
 if allocated >= MOST_ALLOCATED then return POSTPONED end
 
--- The words of the days to freeze follow the fixed arguments, one for each frozen page.
 local FIXED_ARGS = 15
 local day, latestDay, dayBit, bitmapLimit, dayTTL,
   rewards, maxFrozen, wasFormat1, requestTTL, token,
   claim, rebuilt, rebuiltIsWhole, madeUpSince, frozenAfter = unpack(ARGV, 1, FIXED_ARGS)
 day = tonumber(day)
 
--- Three keys are there only if the arguments call for them. The frozen pages come last.
 local dayKey, monthKey, summaryPage, checkedPage = unpack(KEYS, 1, 4)
 local lastKey, requestKey, rewardPage, freezePage = 4, nil, nil, nil
 if requestTTL ~= '0' then requestKey, lastKey = KEYS[lastKey + 1], lastKey + 1 end

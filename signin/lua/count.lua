@@ -54,7 +54,7 @@ if usesScratch then
   end
   for node in pairs(setSize) do
     key[node] = scratch(node)
-    room(key[node], longest) -- BITOP is quick only on strings of about one length.
+    growTo(key[node], longest) -- BITOP is quick only on strings of about one length.
     setBits(key[node], call('SMEMBERS', KEYS[node]))
     length[node] = call('STRLEN', key[node])
   end

@@ -38,7 +38,7 @@ while lastArg < #ARGV do
   for i = 1, tonumber(nextArg()) do offsets[i] = nextArg() end
   if leastSize > 0 then leastSize = allocation(leastSize) end
   if #offsets > 0 and leastSize > 0 then
-    room(key, leastSize)
+    growTo(key, leastSize)
     setBits(key, offsets)
   elseif #offsets > 0 then
     markAll(key, month, offsets, limit, ttl)

@@ -26,7 +26,7 @@ local function writeEntry(page, first, entry, fits)
   if not fits then
     local isPageZero = string.sub(page, -2) == ':0'
     local size = allocation(isPageZero and first + #entry or PAGE_USERS * #entry)
-    room(page, size)
+    growTo(page, size)
     allocated = allocated + size
   end
   call('SETRANGE', page, first, entry)

@@ -1,0 +1,64 @@
+package signin
+
+import (
+	"unsafe"
+
+	"github.com/tallybit/tallybit/signin/internal/circuit"
+)
+
+// dayUsers is the users of one shard and day on their way to Redis: a list of offsets
+// while that is smaller, and then a bitmap. The list is in chunks, so that growing copies
+// nothing. Beside a bitmap one chunk stays as a buffer, because bits that are set many
+// at a time find the bitmap in the cache.
+type dayUsers struct {
+	recent []uint32
+	full   [][]uint32
+	inFull int
+	bitmap []byte
+}
+
+// tryAdd lists an offset if there is room.
+func (u *dayUsers) tryAdd(offset uint32) bool {
+	if len(u.recent) == cap(u.recent) {
+		return false
+	}
+	u.recent = append(u.recent, offset)
+	return true
+}
+
+// add makes room for an offset of a shard that has width of them, and returns how many more bytes are held.
+func (u *dayUsers) add(offset uint32, width int) (bytes int) {
+	const leastChunk, mostChunk = 8, 1024
+	listed := u.inFull + len(u.recent)
+	switch {
+	case u.bitmap != nil:
+		u.setBitsIn(u.bitmap)
+		u.recent = u.recent[:0]
+	case 32*listed >= width:
+		*u = dayUsers{bitmap: u.setBitsIn(make([]byte, (width+63)/64*8)), recent: make([]uint32, 0, width/128+1)}
+		bytes = len(u.bitmap) + 4*cap(u.recent) - 4*listed
+	default:
+		u.full, u.inFull = append(u.full, u.recent), listed
+		u.recent = make([]uint32, 0, min(max(listed, leastChunk), mostChunk))
+		bytes = 4*cap(u.recent) + int(unsafe.Sizeof(u.recent))
+	}
+	u.recent = append(u.recent, offset)
+	return bytes
+}
+
+// setBitsIn sets the bits of the listed offsets in bitmap.
+func (u *dayUsers) setBitsIn(bitmap []byte) []byte {
+	for _, chunk := range u.full {
+		circuit.SetEach(bitmap, chunk)
+	}
+	return circuit.SetEach(bitmap, u.recent)
+}
+
+// offsets returns all the offsets, in no order. Some may repeat.
+func (u *dayUsers) offsets() []uint32 {
+	offsets := make([]uint32, 0, u.inFull+len(u.recent))
+	for _, chunk := range u.full {
+		offsets = append(offsets, chunk...)
+	}
+	return circuit.AppendOffsets(append(offsets, u.recent...), 0, u.bitmap)
+}
