@@ -15,6 +15,9 @@ import (
 
 var redisBloomFlag = flag.String("redisbloom", "", "host:port of a server that has the RedisBloom module")
 
+// go-zero would print its statistics into the table, in any case of the run.
+func init() { logx.Disable() }
+
 // goZeroFilter is go-zero's filter, at the 20 bits an item that its manual advises.
 type goZeroFilter struct {
 	e      *Env
@@ -23,7 +26,6 @@ type goZeroFilter struct {
 }
 
 func newGoZeroFilter(e *Env, n int) *goZeroFilter {
-	logx.Disable() // It would print its statistics into the table.
 	conf := zeroredis.RedisConf{Host: strings.Join(e.site.addrs, ","), Type: zeroredis.NodeType, Pass: e.site.password, NonBlock: true}
 	if e.On == "cluster" {
 		conf.Type = zeroredis.ClusterType

@@ -211,7 +211,7 @@ func commandEmbedded(e *Env) {
 	if e.SkipOn("a report on a file uses no server", "cluster", "network", "embedded") {
 		return
 	}
-	w, rows := newWorkspace(e), e.Pick(100_000, 1_000_000)
+	w, rows := newWorkspace(e), e.Pick(50_000, 200_000)
 	users, platforms, steps := rows/10, []string{"android", "ios", "web"}, []string{"signup", "cart", "buy"}
 	writeLogins := sync.OnceFunc(func() {
 		w.write("logins.csv", "user_id,date,platform\n", rows, func(line []byte, r *rand.Rand) []byte {

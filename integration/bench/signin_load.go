@@ -58,18 +58,21 @@ func signinLoad(e *Env) {
 		}
 	}
 	shuffled := func(i int) []string { return dayKeys[i%30] }
-	e.Run(Table{Size: short(n) + " records, " + short(users) + " ids", Rows: []Row{
+	rows := []Row{
 		row("Load and Backfill, a day at a time", func(int) []string { return dayKeys[0] }, event(1)),
 		row("Load, 30 days shuffled", shuffled, event(30)),
-		row("Program.Load, 30 days shuffled", shuffled, func(name string, ids []int) signin.Set {
-			must(p.Program(name, signin.Rules{}).Load(e.Ctx, overDays(ids, 30)))
-			return p.Program(name, signin.Rules{}).Event().Any(thisMonth)
-		}),
 		row("Segment.Load", func(int) []string { return dayKeys[0][1:] }, func(name string, ids []int) signin.Set {
 			must(p.Segment(name).Load(e.Ctx, streamOf(ids)))
 			return p.Segment(name).All()
 		}),
-	}})
+	}
+	if users <= 100_000_000 { // The calendars of a billion would not fit in memory.
+		rows = append(rows, row("Program.Load, 30 days shuffled", shuffled, func(name string, ids []int) signin.Set {
+			must(p.Program(name, signin.Rules{}).Load(e.Ctx, overDays(ids, 30)))
+			return p.Program(name, signin.Rules{}).Event().Any(thisMonth)
+		}))
+	}
+	e.Run(Table{Size: short(n) + " records, " + short(users) + " ids", Rows: rows})
 }
 
 func signinMappedLoad(e *Env) {
@@ -122,10 +125,6 @@ func signinMemory(e *Env) {
 	}
 	rareDay := func(i int) period.Day { return thisMonth.First + period.Day(i/1000) }
 	e.Run(Table{Size: short(users) + " ids", Rows: []Row{
-		memory("a full day with calendars, a user", "tb:*", users, func(ctx context.Context) {
-			daily := openDense(e, users).Program("daily", signin.Rules{})
-			must(daily.Load(ctx, records(users/10, func(i int) (int, period.Day) { return 10*i + 9, today })))
-		}),
 		memory("1,000 users a day, with the month's share, dense", "*:e:rare:*", thisMonth.Len(), func(ctx context.Context) {
 			must(openDense(e, users).Event("rare").Load(ctx, records(rare, func(i int) (int, period.Day) { return e.Rand.IntN(users), rareDay(i) })))
 		}),
