@@ -2,6 +2,7 @@ package uv
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"time"
 
@@ -148,9 +149,10 @@ func (c *Counter) Hours(ctx context.Context, span period.Span, pages ...string) 
 	return hours, nil
 }
 
-// query names a report on the site or on "other". Equal queries have equal questions.
+// query names a report. Equal queries have equal questions.
 type query struct {
-	label string
+	label string // A report on no pages is about this label: the site, or "other".
+	pages string // These are the pages, each in quotes.
 	span  period.Span
 	by    string // This is a grain, "hour" or "online", or else empty for a total.
 }
@@ -161,14 +163,17 @@ func (c *Counter) report(ctx context.Context, q query, pages []string, questions
 	if err := checkPages(pages...); err != nil {
 		return nil, err
 	}
-	if len(pages) == 0 {
-		return c.readShared(ctx, q, func(r *reader) ([]Stats, error) {
-			sums, err := r.answerWithCache(q, about(r.labelTargets(q.label), questions))
-			return statsOf(sums), err
-		})
+	if len(pages) > 0 {
+		q.pages = fmt.Sprintf("%q", pages)
 	}
-	return read(ctx, c, q.span, func(r *reader) ([]Stats, error) {
-		sums, err := r.answer(about(c.pageTargets(pages), questions))
+	targets := c.pageTargets(pages) // A shared read may go on after this call, so it must not use the caller's slice.
+	return c.readShared(ctx, q, func(r *reader) (_ []Stats, err error) {
+		var sums []sum
+		if len(targets) > 0 {
+			sums, err = r.answer(about(targets, questions))
+		} else {
+			sums, err = r.answerWithCache(q, about(r.labelTargets(q.label), questions))
+		}
 		return statsOf(sums), err
 	})
 }

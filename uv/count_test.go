@@ -109,7 +109,7 @@ func TestAgreesWithModel(t *testing.T) {
 		return uv.Visit{Page: page(), Visitor: strconv.Itoa(r.IntN(30)), At: jan1.Start(nil).Add(time.Duration(r.Int64N(int64(65 * 24 * time.Hour))))}
 	}
 	var m model
-	for step := range 12 {
+	for step := range sized(e, 6, 12) {
 		visits := make([]uv.Visit, 12)
 		for i := range visits {
 			visits[i] = draw()
@@ -180,7 +180,7 @@ func TestErrorIsWithinBounds(t *testing.T) {
 	t.Parallel()
 	e := suite.New(t)
 	c := open(t, e, uv.Config{})
-	for n := int64(10); n <= 10_000_000; n *= 10 {
+	for n := int64(10); n <= int64(sized(e, 1_000_000, 10_000_000)); n *= 10 {
 		page, at := strconv.FormatInt(n, 10), noon(jan1)
 		suite.Must(c.Load(t.Context(), page, func(yield func(uv.Visit, error) bool) {
 			for i := range n {

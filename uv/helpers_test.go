@@ -21,6 +21,14 @@ var (
 	year  = period.Span{First: jan1, Last: period.Date(2025, time.December, 31)}
 )
 
+// sized returns the size of an input, which is smaller on miniredis because that is slow.
+func sized(e *suite.Env, onMiniredis, onRedis int) int {
+	if e.Real {
+		return onRedis
+	}
+	return onMiniredis
+}
+
 func noon(d period.Day) time.Time { return d.Start(nil).Add(12 * time.Hour) }
 
 func visit(d period.Day, page, visitor string) uv.Visit {

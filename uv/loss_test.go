@@ -171,7 +171,7 @@ func TestUpgradeFromFormat1(t *testing.T) {
 	for _, command := range [][]any{
 		{"hset", layout, "format", "1"}, {"hdel", layout, "sketches", "marked-0"},
 		{"setbit", calendar, int(redisx.MaxDay + 1), 0}, {"setbit", calendar, int(jan1), 0}, {"expire", calendar, 3600},
-		{"set", month, seal}, {"set", month + ":pages", seal + "\x12\x04=/"},
+		{"set", month, seal}, {"set", month + ":pages", seal + "\x20\x04=/"}, // Its first byte happens to be a space, as in format 2.
 	} {
 		suite.OK(t, e.Admin.Do(ctx, command...).Err())
 	}

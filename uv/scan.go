@@ -63,8 +63,7 @@ func (r *reader) queueScanStep(t table, cursor uint64) *redis.ScanCmd {
 
 // finishScan returns a table's fields, given the replies to HLEN and to the first HSCAN.
 func (r *reader) finishScan(t table, length *redis.Cmd, step *redis.ScanCmd) (map[string]int64, error) {
-	atLeast, _ := length.Int()
-	views := make(map[string]int64, atLeast)
+	views := map[string]int64{}
 	for {
 		pairs, cursor := step.Val()
 		for pair := range slices.Chunk(pairs, 2) {

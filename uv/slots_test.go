@@ -73,6 +73,11 @@ func TestSharedCountsAreFresh(t *testing.T) {
 				least := landed
 				mu.Unlock()
 				s, countErr := c.Count(ctx, jan15.Span())
+				page, pageErr := c.Count(ctx, jan15.Span(), "/")
+				unseen, unseenErr := c.Count(ctx, jan15.Span(), "/unseen")
+				if err := cmp.Or(pageErr, unseenErr); err != nil || page.Views < least || unseen.Views != 0 {
+					t.Errorf("after %d hits: the page has %+v, another %+v, %v", least, page, unseen, err)
+				}
 				other, otherErr := c.Other(ctx, jan15.Span())
 				online, onlineErr := c.Online(ctx)
 				if err = cmp.Or(err, countErr, otherErr, onlineErr); err != nil || s.Views < least || other.Views != 0 || online != 1 {

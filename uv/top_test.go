@@ -97,11 +97,7 @@ func TestTopOfManyPages(t *testing.T) {
 	e := suite.New(t)
 	c := open(t, e, uv.Config{Shards: 1, MaxPages: uv.Unlimited})
 	var visits []uv.Visit
-	pages := 2500
-	if !e.Real {
-		pages = 250 // miniredis gives any table in one step.
-	}
-	for i := range pages {
+	for i := range sized(e, 250, 2500) { // miniredis gives any table in one step.
 		visits = append(visits, visit(jan1, fmt.Sprintf("/%04d", i), "u"), visit(jan1, fmt.Sprintf("/%04d", i), "v"))
 	}
 	days := period.Span{First: jan1, Last: jan1 + 2}
