@@ -3,98 +3,14 @@ package bloom
 import (
 	"context"
 	"slices"
-	"time"
 
 	"github.com/redis/go-redis/v9"
 
 	"github.com/tallybit/tallybit/internal/conn"
 )
 
-// result is what a read or a write found: flags for one item or, ORed, for many.
-type result uint8
-
-const (
-	held           result = 1 << iota // All the item's bits were set, in the current layer or an older one.
-	heldLastWindow                    // The same, in a layer of a rotating filter's last window.
-	notHeld                           // A write may have set a bit that was not set before.
-	superseded                        // Another layer is taking over from the current one.
-	lost                              // The item's shard of the current layer is gone.
-	lostEarlier                       // The same, of another layer.
-)
-
-func (r result) has(anyOf result) bool { return r&anyOf != 0 }
-
-func union(all []result) (sum result) {
-	for _, r := range all {
-		sum |= r
-	}
-	return sum
-}
-
-// flagsResult decodes a block's two flags, given as a number: 2 for live, plus 1 for superseded.
-// A missing key reads as zeros, so a block that is not live is lost.
-func flagsResult(flags int64) result {
-	return [...]result{lost, lost, 0, superseded}[flags&3]
-}
-
-// lookUpInBlock looks an item up in its block as Redis returned it, and updates the local copy.
-func (l *layer) lookUpInBlock(block []byte, hash uint64, now time.Duration) result {
-	found := lost
-	if len(block) == l.BlockBytes {
-		found = flagsResult(int64(block[0] >> 6))
-	}
-	local := l.local.Load()
-	if found.has(lost) {
-		if local != nil {
-			local.distrust()
-		}
-		return found
-	}
-	if local != nil {
-		local.keep(hash, block, now)
-	}
-	if l.Holds(block, hash) {
-		found |= held
-	}
-	return found
-}
-
-// A role turns what was found in a layer into what that means for the filter.
-// Layers other than the current one are always superseded.
-type role func(result) result
-
-func asCurrent(r result) result { return r }
-
-func asOlder(r result) result {
-	if r.has(lost) {
-		return lostEarlier
-	}
-	return r & held
-}
-
-func asPrevious(r result) result {
-	if r.has(held) {
-		return heldLastWindow
-	}
-	return asOlder(r)
-}
-
-// withRoles yields each layer and its role.
-func (s *layerSet) withRoles(yield func(*layer, role) bool) {
-	if !yield(s.current, asCurrent) {
-		return
-	}
-	for _, l := range s.older {
-		if !yield(l, asOlder) {
-			return
-		}
-	}
-	for _, l := range s.previous {
-		if !yield(l, asPrevious) {
-			return
-		}
-	}
-}
+// itemsPerTrip is the most items that are planned together, and so may share a command.
+const itemsPerTrip = 256
 
 // access is a way to reach items block by block. It reads an item's block in each
 // layer; if the policy writes, it sets the item's bits in the current layer instead.
@@ -104,127 +20,114 @@ type access struct {
 	hasBitfield bool
 }
 
-func (f *Filter) newAccess(layers *layerSet, policy conn.Policy) access {
-	return access{layers: layers, policy: policy, hasBitfield: f.hasBitfield}
-}
-
-// itemsPerTrip is how many items go in one round trip. With several such trips
-// under way, the server works on one while the client reads another.
-const itemsPerTrip = 256
-
-// accessOne reaches one item, in a round trip that it shares with concurrent callers.
-func (f *Filter) accessOne(ctx context.Context, a access, hash uint64) (result, error) {
-	merger := &singleReads
-	if a.policy.Writes {
-		merger = &singleWrites
-	}
-	shard, _ := a.layers.current.Locate(hash)
-	return merger.Do(ctx, f.client, a.layers.current.keys[shard], a, hash)
-}
-
-// These hand the items of concurrent calls to plan together. With 256 callers that
-// makes look-ups 1.2 times and adds 1.3 times as fast as a batch for each call.
-var (
-	singleReads  = conn.Merger[access, uint64, result]{Plan: planCalls, Max: itemsPerTrip}
-	singleWrites = conn.Merger[access, uint64, result]{Plan: planCalls, Max: itemsPerTrip, Writes: true}
-)
-
-func planCalls(b *conn.Batch, a access, calls []*conn.Call[uint64, result]) func() error {
-	hashes := make([]uint64, len(calls))
-	for i, call := range calls {
-		hashes[i] = call.In
-	}
-	decode := a.plan(b, hashes)
-	return func() error {
-		found := make([]result, len(calls))
-		decode(found)
-		for i, call := range calls {
-			call.Out = found[i]
+// accessBlocks reads or writes the items block by block, and returns each one's result.
+// plan makes the commands, for a run of a batch or for the single items of concurrent calls.
+func (f *Filter) accessBlocks(ctx context.Context, layers *layerSet, policy conn.Policy, hashes []uint64) ([]result, error) {
+	a := access{layers: layers, policy: policy, hasBitfield: f.hasBitfield}
+	if len(hashes) == 1 {
+		merger := &singleReads
+		if policy.Writes {
+			merger = &singleWrites
 		}
-		return nil
+		shard, _ := layers.current.Locate(hashes[0])
+		return merger.Do(ctx, f.client, layers.current.keys[shard], a, hashes[0])
 	}
-}
-
-// accessEach reaches many items, and ORs what it finds for each into found.
-func (f *Filter) accessEach(ctx context.Context, a access, hashes []uint64, found []result) error {
-	return inParallel(len(hashes), itemsPerTrip, func(first, end int) error {
+	found := make([]result, len(hashes))
+	return found, inParallel(len(hashes), itemsPerTrip, func(first, end int) error {
 		var b conn.Batch
-		decode := a.plan(&b, hashes[first:end])
+		decode := a.plan(&b, hashes[first:end], found[first:end])
 		if err := f.client.Do(ctx, &b); err != nil {
 			return err
 		}
-		decode(found[first:end])
+		decode()
 		return nil
 	})
 }
 
-// decoder runs when its commands have succeeded, and ORs each item's result into found.
-type decoder func(found []result)
+// With 256 callers, planning their items together makes adds 1.4 times and look-ups up to
+// 1.2 times as fast as a batch for each call.
+var (
+	singleReads  = conn.Merger[access, uint64, []result]{Plan: planCalls, Max: itemsPerTrip}
+	singleWrites = conn.Merger[access, uint64, []result]{Plan: planCalls, Max: itemsPerTrip, Writes: true}
+)
 
-// plan adds the commands for up to itemsPerTrip items to b.
-func (a access) plan(b *conn.Batch, hashes []uint64) decoder {
-	var decoders []decoder
-	for l, role := range a.layers.withRoles {
-		switch {
-		case !a.policy.Writes:
-			decoders = append(decoders, l.planReads(b, a.policy, hashes, role))
-		case l == a.layers.current:
-			decoders = append(decoders, a.planWrites(b, hashes))
-		default:
-			decoders = append(decoders, l.planReads(b, conn.Read, hashes, role))
-		}
+func planCalls(b *conn.Batch, a access, calls []*conn.Call[uint64, []result]) func() error {
+	hashes, found := make([]uint64, len(calls)), make([]result, len(calls))
+	for i, call := range calls {
+		hashes[i], call.Out = call.In, found[i:i+1]
 	}
-	return func(found []result) {
-		for _, decode := range decoders {
-			decode(found)
+	decode := a.plan(b, hashes, found)
+	return func() error {
+		decode()
+		return nil
+	}
+}
+
+// plan adds the commands for the items to b. Once they have succeeded, decode ORs each item's result into found.
+func (a access) plan(b *conn.Batch, hashes []uint64, found []result) (decode func()) {
+	var writes []shardWrite
+	readFrom, policy := a.layers.all, a.policy
+	if policy.Writes {
+		writes = a.planWrites(b, hashes)
+		readFrom, policy = a.layers.earlier(), conn.Read
+	}
+	reads := planReads(b, policy, readFrom, hashes)
+	return func() {
+		for _, w := range writes {
+			w.decode(a.layers.current.Hashes, found)
+		}
+		for i := range reads {
+			r := &reads[i]
+			block, _ := r.cmd.Bytes() // The batch succeeded.
+			found[r.item] |= a.layers.meaning(r.layer, readFrom[r.layer].lookUpInBlock(block, hashes[r.item]))
 		}
 	}
 }
 
-// planReads adds, for each item: GETRANGE shard firstByte lastByte.
-func (l *layer) planReads(b *conn.Batch, policy conn.Policy, hashes []uint64, role role) decoder {
-	// One allocation holds all commands. Their numbers are passed as pointers, which need none of their own.
-	reads := make([]struct {
-		cmd         redis.StringCmd
-		args        [4]any
-		first, last int
-	}, len(hashes))
-	for i, hash := range hashes {
-		r := &reads[i]
-		shard, offset := l.Locate(hash)
-		r.first, r.last = offset, offset+l.BlockBytes-1
-		r.args = [...]any{"getrange", l.keyArgs[shard], &r.first, &r.last}
-		r.cmd = *redis.NewStringCmd(context.Background(), r.args[:]...)
-		b.Add(policy, l.keys[shard], &r.cmd)
-	}
-	return func(found []result) {
-		now := sinceStart()
-		for i, hash := range hashes {
-			block, _ := reads[i].cmd.Bytes() // The batch succeeded.
-			found[i] |= role(l.lookUpInBlock(block, hash, now))
-		}
-	}
+// blockRead is the GETRANGE of one item's block in one layer. It holds the command and
+// its arguments itself, so that all reads of a round trip take one allocation.
+type blockRead struct {
+	layer, item         int
+	firstByte, lastByte int
+	args                [4]any
+	cmd                 redis.StringCmd
 }
 
-// planWrites adds, for each shard: BITFIELD shard GET u2 0, and SET u1 bit 1 for each bit
-// of each item. The reply is the shard's two flags, and then the old value of each bit.
-func (a access) planWrites(b *conn.Batch, hashes []uint64) decoder {
+func planReads(b *conn.Batch, policy conn.Policy, layers []*layer, hashes []uint64) []blockRead {
+	reads := make([]blockRead, len(layers)*len(hashes))
+	for i, l := range layers {
+		for item, hash := range hashes {
+			shard, offset := l.Locate(hash)
+			r := &reads[i*len(hashes)+item]
+			*r = blockRead{layer: i, item: item, firstByte: offset, lastByte: offset + l.BlockBytes - 1}
+			r.args = [...]any{"getrange", l.keyArgs[shard], &r.firstByte, &r.lastByte}
+			r.cmd = *redis.NewStringCmd(context.Background(), r.args[:]...)
+			b.Add(policy, l.keys[shard], &r.cmd)
+		}
+	}
+	return reads
+}
+
+// shardWrite is the BITFIELD for the items of one shard: GET u2 0, and then SET u1 bit 1 for
+// each bit of each item. The reply is the shard's two flags, and then the old value of each bit.
+type shardWrite struct {
+	items []int
+	cmd   *redis.IntSliceCmd
+}
+
+func (a access) planWrites(b *conn.Batch, hashes []uint64) (writes []shardWrite) {
 	l := a.layers.current
-	type write struct {
-		cmd   *redis.IntSliceCmd
-		items []itemInShard
+	byShard := map[int][]int{}
+	for item, hash := range hashes {
+		shard, _ := l.Locate(hash)
+		byShard[shard] = append(byShard[shard], item)
 	}
-	var writes []write
 	bits := make([]int, 0, len(hashes)*l.Hashes) // The arguments point into this, to save an allocation each.
-	for rest := l.sortByShard(hashes); len(rest) > 0; {
-		shard, n := rest[0].shard(), 1
-		for n < len(rest) && rest[n].shard() == shard {
-			n++
-		}
-		args := make([]any, 0, 5+4*n*l.Hashes)
+	for shard, items := range byShard {
+		args := make([]any, 0, 5+4*len(items)*l.Hashes)
 		args = append(args, "bitfield", l.keyArgs[shard], "get", "u2", "0")
-		for _, item := range rest[:n] {
-			hash := hashes[item.position()]
+		for _, item := range items {
+			hash := hashes[item]
 			_, offset := l.Locate(hash)
 			for range l.Hashes {
 				// NextBit advances hash, so each turn yields another bit of the block.
@@ -237,35 +140,18 @@ func (a access) planWrites(b *conn.Batch, hashes []uint64) decoder {
 		}
 		cmd := redis.NewIntSliceCmd(context.Background(), args...)
 		b.Add(a.policy, l.keys[shard], cmd)
-		writes = append(writes, write{cmd: cmd, items: rest[:n]})
-		rest = rest[n:]
+		writes = append(writes, shardWrite{items: items, cmd: cmd})
 	}
-	return func(found []result) {
-		for _, w := range writes {
-			flags, oldBits := flagsResult(w.cmd.Val()[0]), w.cmd.Val()[1:]
-			for i, item := range w.items {
-				outcome := held
-				if slices.Contains(oldBits[i*l.Hashes:][:l.Hashes], 0) {
-					outcome = notHeld
-				}
-				found[item.position()] |= flags | outcome
-			}
-		}
-	}
+	return writes
 }
 
-// itemInShard is an item's shard and its position in a round trip, as one number that sorts by both.
-type itemInShard int
-
-func (i itemInShard) shard() int    { return int(i) / itemsPerTrip }
-func (i itemInShard) position() int { return int(i) % itemsPerTrip }
-
-func (l *layer) sortByShard(hashes []uint64) []itemInShard {
-	items := make([]itemInShard, len(hashes))
-	for position, hash := range hashes {
-		shard, _ := l.Locate(hash)
-		items[position] = itemInShard(shard*itemsPerTrip + position)
+func (w shardWrite) decode(bitsPerItem int, found []result) {
+	flags, oldBits := flagsResult(w.cmd.Val()[0]), w.cmd.Val()[1:]
+	for i, item := range w.items {
+		outcome := held
+		if slices.Contains(oldBits[i*bitsPerItem:][:bitsPerItem], 0) {
+			outcome = notHeld
+		}
+		found[item] |= flags | outcome
 	}
-	slices.Sort(items)
-	return items
 }

@@ -16,9 +16,10 @@ import (
 
 // The usual add, of one item to a filter that has room, goes like this:
 //
-//	add, onCurrent       take the layers from the last layout that was read
+//	add, admit           wait, if very many adds of this process are under way
+//	onCurrent            takes the layers from the last layout that was read
 //	addUpTo, write       choose BITFIELD, as there are few items
-//	accessOne            waits for the next round trip, with any concurrent calls
+//	accessBlocks         waits for the next round trip, with any concurrent calls
 //	planWrites           turns each hash into a shard and bits, and builds the BITFIELD
 //	onCurrent            sees from the flags in the reply that the layer was still the right one
 
@@ -84,6 +85,11 @@ func (w *writer) withUnknownOutcome(err error) error {
 // add writes the items to the current layer. Those that do not fit go round again,
 // and onCurrent then grows the filter first.
 func (w *writer) add(ctx context.Context, hashes []uint64) error {
+	done, err := w.filter.admit(ctx, len(hashes))
+	if err != nil {
+		return err
+	}
+	defer done()
 	for len(hashes) > 0 {
 		var rest []uint64
 		st, found, err := w.filter.onCurrent(ctx, toWrite, func(st *state) (found result, err error) {
@@ -94,7 +100,7 @@ func (w *writer) add(ctx context.Context, hashes []uint64) error {
 			// The layer that a Rebuild is filling gets the items too, and its flags are ignored.
 			// If that layer is lost, it will never answer "no". If it is not allocated yet, the
 			// Rebuild has not begun to read its source.
-			_, err = w.write(ctx, st.next, hashes)
+			_, err = w.write(ctx, st.next.alone, conn.Idempotent, hashes)
 		}
 		if err == nil {
 			err = w.filter.checkLoss(st, found)
@@ -122,7 +128,7 @@ func (w *writer) addToCurrent(ctx context.Context, st *state, hashes []uint64) (
 
 // addUpTo writes at most room new items to the current layer, and returns those left over.
 func (w *writer) addUpTo(ctx context.Context, layers *layerSet, hashes []uint64, room int) (rest []uint64, found result, err error) {
-	if len(layers.older) > 0 || len(hashes) > room {
+	if layers.grown() || len(hashes) > room {
 		// Items that the filter holds already need no room, and must not fill a newer layer.
 		hashes, found, err = w.filter.withoutHeld(ctx, layers, hashes)
 		if err != nil {
@@ -133,42 +139,43 @@ func (w *writer) addUpTo(ctx context.Context, layers *layerSet, hashes []uint64,
 		hashes = distinct(hashes)
 	}
 	fitting := min(len(hashes), room)
-	written, err := w.write(ctx, layers.current, hashes[:fitting])
+	written, err := w.write(ctx, layers.current.alone, conn.Idempotent, hashes[:fitting])
 	return hashes[fitting:], found | written, err
 }
 
-// write sets the items' bits in a layer: by BITFIELD, or by merging whole shards if that is cheaper.
-func (w *writer) write(ctx context.Context, l *layer, hashes []uint64) (result, error) {
-	f := w.filter
-	switch {
-	case len(hashes) == 0:
-		return 0, nil
-	case len(hashes) == 1:
-		return w.writeOne(ctx, l.alone, conn.Idempotent, hashes[0])
-	case ctx.Err() != nil:
+// withoutHeld returns the items that no layer of the present window holds.
+func (f *Filter) withoutHeld(ctx context.Context, layers *layerSet, hashes []uint64) (missing []uint64, found result, err error) {
+	if layers.previous > 0 {
+		layers = newLayerSet(nil, layers.present())
+	}
+	each, err := f.read(ctx, layers, conn.ReplicatedRead, hashes)
+	for i, r := range each {
+		if !r.has(held) {
+			missing = append(missing, hashes[i])
+		}
+	}
+	return missing, union(each), err
+}
+
+// write sets the items' bits in the current layer: by BITFIELD, or by merging whole shards if
+// that is cheaper. For a single item, it reads any other layers in the same round trip.
+func (w *writer) write(ctx context.Context, layers *layerSet, policy conn.Policy, hashes []uint64) (result, error) {
+	if len(hashes) == 0 || ctx.Err() != nil {
 		return 0, ctx.Err()
 	}
-	w.wrote = true // One round trip may succeed where another is refused.
-	// miniredis has no BITFIELD, and copies the shard for each bit that it sets.
-	if !f.hasBitfield || int64(len(hashes))*bytesPerWrite >= l.Bytes() {
-		return f.mergeShards(ctx, l, hashes)
+	f, l := w.filter, layers.current
+	if len(hashes) > 1 {
+		w.wrote = true // One round trip may succeed where another is refused.
+		// miniredis has no BITFIELD, and copies the shard for each bit that it sets.
+		if !f.hasBitfield || int64(len(hashes))*bytesPerWrite >= l.Bytes() {
+			return f.mergeShards(ctx, l, hashes)
+		}
 	}
-	each := make([]result, len(hashes))
-	err := f.accessEach(ctx, f.newAccess(l.alone, conn.Idempotent), hashes, each)
+	each, err := f.accessBlocks(ctx, layers, policy, hashes)
+	w.wrote = w.wrote || err == nil
 	found := union(each)
 	if found.has(lost) {
 		f.discardStrays(ctx, l, hashes)
-	}
-	return found, err
-}
-
-// writeOne sets an item's bits in the current layer, and reads any other layers in the same round trip.
-func (w *writer) writeOne(ctx context.Context, layers *layerSet, policy conn.Policy, hash uint64) (result, error) {
-	f := w.filter
-	found, err := f.accessOne(ctx, f.newAccess(layers, policy), hash)
-	w.wrote = w.wrote || err == nil
-	if found.has(lost) {
-		f.discardStrays(ctx, layers.current, []uint64{hash})
 	}
 	return found, err
 }

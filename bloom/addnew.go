@@ -3,8 +3,6 @@ package bloom
 import (
 	"context"
 
-	"github.com/cespare/xxhash/v2"
-
 	"github.com/tallybit/tallybit/internal/conn"
 	"github.com/tallybit/tallybit/redisx"
 )
@@ -18,7 +16,7 @@ import (
 func (f *Filter) AddNew(ctx context.Context, item string) (isNew bool, err error) {
 	ctx, call := f.client.Begin(ctx, "bloom.AddNew", f.name)
 	defer call.End(&err)
-	a := newItem{writer: writer{filter: f}, hash: xxhash.Sum64String(item)}
+	a := newItem{writer: writer{filter: f}, hashes: hashAll([]string{item})}
 	isNew, err = a.run(ctx)
 	return isNew && err == nil, a.writer.withUnknownOutcome(err)
 }
@@ -27,7 +25,7 @@ func (f *Filter) AddNew(ctx context.Context, item string) (isNew bool, err error
 // current layer wins. All else here is for a layer that gives way during the call.
 type newItem struct {
 	writer writer
-	hash   uint64
+	hashes []uint64 // This holds just the one item.
 
 	// wonIn is the newest layer in which this call was the first with the item.
 	wonIn *layer
@@ -38,6 +36,11 @@ type newItem struct {
 
 func (a *newItem) run(ctx context.Context) (bool, error) {
 	f := a.writer.filter
+	done, err := f.admit(ctx, 1)
+	if err != nil {
+		return false, err
+	}
+	defer done()
 	st, found, err := f.onCurrent(ctx, toWrite, func(st *state) (result, error) { return a.try(ctx, st.layers) })
 	if err != nil {
 		return false, err
@@ -46,7 +49,8 @@ func (a *newItem) run(ctx context.Context) (bool, error) {
 	// If this call won in one layer and not in its successor, whoever came first there may
 	// have been told "old" because of this call. Then nobody was told "new", and false would
 	// lose the item. After a growth that cannot be: who finds the item in an older layer writes nothing.
-	unsure := a.wonIn != nil && !isNew && a.wonIn.in(st.layers.older) < 0
+	outgrown := st.layers.earlier()[st.layers.previous:]
+	unsure := a.wonIn != nil && !isNew && a.wonIn.in(outgrown) < 0
 	if st.rebuilding() {
 		rivalled, err := a.addToRebuild(ctx, st)
 		if err != nil {
@@ -72,23 +76,22 @@ func (a *newItem) try(ctx context.Context, all *layerSet) (found result, err err
 	if a.wonIn != nil {
 		layers = all.after(a.wonIn) // This call would find its own write there.
 	}
-	if len(all.older) > 0 {
-		f := a.writer.filter
-		found, err = f.accessOne(ctx, f.newAccess(layers, conn.ReplicatedRead), a.hash)
-	}
-	if err == nil && !found.has(held) {
-		toWrite := layers
-		if len(all.older) > 0 {
-			toWrite = layers.current.alone // The others have just been read.
+	if all.grown() {
+		each, err := a.writer.filter.read(ctx, layers, conn.ReplicatedRead, a.hashes)
+		if err != nil {
+			return 0, err
 		}
-		var written result
-		written, err = a.writer.writeOne(ctx, toWrite, conn.Once, a.hash)
+		found = each[0]
+		layers = layers.current.alone // The others have just been read.
+	}
+	if !found.has(held) {
+		written, err := a.writer.write(ctx, layers, conn.Once, a.hashes)
+		if err != nil {
+			return 0, err
+		}
 		found |= written
 	}
-	if err != nil {
-		return 0, err
-	}
-	if layers != all && a.wonEarly {
+	if a.wonEarly && a.wonIn.in(all.earlier()) >= 0 {
 		found &^= held // Whoever set these bits was told "old".
 	}
 	if !found.has(held | heldLastWindow | lost) { // A lost earlier layer may be one that a rotation has just deleted.
@@ -100,7 +103,7 @@ func (a *newItem) try(ctx context.Context, all *layerSet) (found result, err err
 // addToRebuild writes the item to the layer that a Rebuild is filling. It reports whether
 // that layer has taken over, and another caller may have been told "new" there.
 func (a *newItem) addToRebuild(ctx context.Context, st *state) (rivalled bool, err error) {
-	found, err := a.writer.writeOne(ctx, st.next.alone, conn.Once, a.hash)
+	found, err := a.writer.write(ctx, st.next.alone, conn.Once, a.hashes)
 	if err != nil || found == notHeld || a.wonIn == nil {
 		return false, err
 	}

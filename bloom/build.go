@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/tallybit/tallybit/bloom/internal/blocks"
@@ -26,41 +27,51 @@ import (
 // any step: there is no lease, and nothing depends on a clock.
 type build struct {
 	filter *Filter
-	from   *state
-	// claimField is fieldGrowing or fieldNext. With two fields, a filter can grow while a Rebuild runs.
+	// claimField is fieldNext for a Rebuild or Import, and otherwise fieldGrowing.
+	// With two fields, a filter can grow while it is rebuilt.
 	claimField string
-	top        *layer        // becomes the current layer
-	kept       []*layer      // are layers of the filter that stay under top
-	changes    fields        // are made to the layout with the switch
-	ttl        time.Duration // starts afresh with the switch, unless it is zero
-	fill       func() error  // is nil, except in a Rebuild or Import
+	expected   fields // The layout must hold these for the build to go on.
+	changes    fields // These are made to the layout with the switch.
 
-	filled  []*layer // are layers that fill has made and outgrown
-	made    []*layer // are all the layers that this build has claimed; the first one's token is its own
-	flagged *layer   // is the layer of step 3
+	kept    []*layer // These layers of the filter stay under the new ones.
+	made    []*layer // The last of these becomes current. Only step 4 can make more than one.
+	flagged *layer   // This is the layer of step 3.
+
+	ttl    time.Duration // Unless it is zero, it starts afresh with the switch.
+	keyTTL time.Duration // New keys get this TTL.
 }
 
-func (b *build) run(ctx context.Context) (err error) {
-	f, switched := b.filter, false
-	b.made = []*layer{b.top}
-	rival, claim := b.from.growing, fields{b.claimField: b.top.name}
-	if b.claimField == fieldNext {
-		rival, claim[fieldNextOthers] = b.from.next, ""
+func (f *Filter) newBuild(from *state, claimField string, first *layer) *build {
+	return &build{
+		filter:     f,
+		claimField: claimField,
+		expected:   fields{fieldID: from.id, claimField: from.fields[claimField]},
+		changes:    fields{claimField: "", fieldGrowing: "", fieldFull: ""},
+		made:       []*layer{first},
+		ttl:        from.config.TTL,
+		keyTTL:     from.config.TTL,
 	}
-	claimed, err := f.swap(ctx, b.expect(rival), claim, b.ttl)
-	if err == nil && b.top.in(claimed.named()) < 0 {
-		return ErrOvertaken
+}
+
+func (b *build) top() *layer { return b.made[len(b.made)-1] }
+
+// run takes all the steps. fill is step 4, and may be nil.
+func (b *build) run(ctx context.Context, fill func() error) (err error) {
+	f, switched := b.filter, false
+	claimed, err := b.claim(ctx, b.ttl)
+	if errors.Is(err, ErrOvertaken) {
+		return err
 	}
 	defer func() { // This is deferred because the caller's iterator may panic.
-		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*buildTimeout(b.top.Shape))
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*buildTimeout(b.top()))
 		defer cancel()
 		if !switched {
 			switched, err = b.giveUp(ctx, err)
 		}
 		if switched {
 			// The filter is right even if this fails, and the next build sweeps again.
-			_ = f.register(ctx, b.keyTTL(), inUse)
-			_, _ = f.sweep(ctx)
+			_ = f.register(ctx, b.keyTTL, inUse)
+			_, _ = f.sweep(ctx, b.top())
 		}
 	}()
 	if err != nil {
@@ -69,69 +80,50 @@ func (b *build) run(ctx context.Context) (err error) {
 	if err := b.prepare(ctx, claimed); err != nil {
 		return err
 	}
-	if b.fill != nil {
-		if err := b.fill(); err != nil {
+	if fill != nil {
+		if err := fill(); err != nil {
 			return err
 		}
 	}
 	if err := b.checkWhole(ctx); err != nil {
 		return err
 	}
-	after, err := f.swap(ctx, b.expect(b.top), b.switchFields(), b.ttl)
-	switched = err == nil && b.top.in(after.layers.all()) >= 0
+	b.changes[fieldCurrent] = b.top().name
+	b.changes[fieldOlder] = strings.Join(layerNames(slices.Concat(b.kept, b.made[:len(b.made)-1])), " ")
+	after, err := f.swap(ctx, b.expected, b.changes, b.ttl)
+	switched = err == nil && b.top().in(after.layers.all) >= 0
 	if !switched {
 		return cmp.Or(err, ErrOvertaken)
 	}
 	return nil
 }
 
-// expect returns what the layout must hold for the build to go on. A Rebuild
-// replaces all layers, so it alone does not mind if the filter grows meanwhile.
-func (b *build) expect(claim *layer) fields {
-	expected := fields{fieldID: b.from.id, b.claimField: claim.String()}
-	if b.fill == nil {
-		expected[fieldCurrent] = b.from.layers.current.String()
+// claim names the build's newest layer in the layout.
+func (b *build) claim(ctx context.Context, ttl time.Duration) (*state, error) {
+	name := b.top().name
+	st, err := b.filter.swap(ctx, b.expected, fields{b.claimField: name}, ttl)
+	if err != nil || st.fields[b.claimField] != name {
+		return nil, cmp.Or(err, ErrOvertaken)
 	}
-	return expected
-}
-
-func (b *build) switchFields() fields {
-	changes := b.changes
-	changes[fieldCurrent] = b.top.name
-	changes[fieldOlder] = layerNames(slices.Concat(b.kept, b.filled))
-	changes[fieldFull], changes[fieldGrowing] = "", ""
-	if b.claimField == fieldNext {
-		changes[fieldNext], changes[fieldNextOthers] = "", ""
-	}
-	return changes
-}
-
-// keyTTL returns the TTL of new keys. Those of a growth expire with the rest of the filter.
-func (b *build) keyTTL() time.Duration {
-	if b.claimField == fieldGrowing {
-		return b.from.ttlLeft
-	}
-	return b.ttl
+	b.expected[b.claimField] = name
+	return st, nil
 }
 
 // prepare deletes what earlier builds left, and does steps 2 and 3.
 func (b *build) prepare(ctx context.Context, claimed *state) error {
 	f := b.filter
-	var names []string
-	for _, l := range append(claimed.layers.all(), b.top) { // The register may have been evicted.
-		names = append(names, l.name)
-	}
-	if err := f.register(ctx, b.keyTTL(), names...); err != nil {
+	// The layers in use are listed again, in case the register was evicted.
+	if err := f.register(ctx, b.keyTTL, append(layerNames(claimed.layers.all), b.top().name)...); err != nil {
 		return err
 	}
-	dead, err := f.sweep(ctx)
+	dead, err := f.sweep(ctx, b.top())
 	if err != nil {
 		return err
 	}
 	if err := f.unregister(ctx, dead); err != nil {
 		return err
 	}
-	if err := b.allocate(ctx, b.top); err != nil || claimed.layers.current == nil {
+	if err := b.allocate(ctx); err != nil || claimed.layers.current == nil {
 		return err
 	}
 	b.flagged = claimed.layers.current
@@ -141,48 +133,42 @@ func (b *build) prepare(ctx context.Context, claimed *state) error {
 // extend gives a Rebuild or Import another layer to fill. Adds follow the claim,
 // so it moves to that layer only when the layer is allocated.
 func (b *build) extend(ctx context.Context, l *layer) error {
-	f := b.filter
+	outgrown := b.top()
 	b.made = append(b.made, l)
-	st, err := f.swap(ctx, b.expect(b.top), fields{fieldNextOthers: layerNames(b.made)}, 0)
-	if err != nil || !st.next.is(b.top) {
-		return cmp.Or(err, ErrOvertaken)
-	}
-	if err := f.register(ctx, b.ttl, l.name); err != nil {
+	if err := b.filter.register(ctx, b.keyTTL, l.name); err != nil {
 		return err
 	}
-	if err := b.allocate(ctx, l); err != nil {
+	if err := b.allocate(ctx); err != nil {
 		return err
 	}
-	if err := b.supersede(ctx, b.top); err != nil {
+	if err := b.supersede(ctx, outgrown); err != nil {
 		return err
 	}
-	st, err = f.swap(ctx, b.expect(b.top), fields{fieldNext: l.name}, 0)
-	if err != nil || !st.next.is(l) {
-		return cmp.Or(err, ErrOvertaken)
-	}
-	b.filled, b.top = append(b.filled, b.top), l
-	return nil
+	_, err := b.claim(ctx, 0)
+	return err
 }
 
-func (b *build) allocate(ctx context.Context, l *layer) error {
-	return b.changeFlag(ctx, createShardScript, l, blocks.Live, b.keyTTL().Milliseconds())
+func (b *build) allocate(ctx context.Context) error {
+	return b.changeFlag(ctx, createShardScript, b.top(), blocks.Live)
 }
 
 func (b *build) supersede(ctx context.Context, l *layer) error {
-	return b.changeFlag(ctx, supersedeShardScript, l, blocks.Superseded, b.made[0].token)
+	return b.changeFlag(ctx, supersedeShardScript, l, blocks.Superseded)
 }
 
-// changeFlag runs a function of shard.lua, with its last argument, on all of l.
-func (b *build) changeFlag(ctx context.Context, script *conn.Script, l *layer, flag byte, last any) error {
+// changeFlag runs a function of shard.lua on each shard of l.
+func (b *build) changeFlag(ctx context.Context, script *conn.Script, l *layer, flag byte) error {
 	const patternBytes = 8 << 10 // This is how much of a shard the script writes at a time.
 	pattern := make([]byte, patternBytes/l.BlockBytes*l.BlockBytes)
 	l.SetFlags(pattern, flag)
-	return b.filter.eachShard(ctx, len(l.keys), l.ShardBytes(0), func(pipe *bulk.Pipe, shard int) {
+	pipe := b.filter.newShardPipe(ctx)
+	for shard, key := range l.keys {
 		size := l.ShardBytes(shard)
 		pipe.Batch().ExpectBytes(size)
-		pipe.Batch().Run(script, l.withScratch(shard), pattern[:min(size, len(pattern))], size, last)
+		pipe.Batch().Run(script, []string{key, scratchKey(key)}, pattern[:min(size, len(pattern))], size, b.made[0].token, b.keyTTL.Milliseconds())
 		pipe.Then(nil)
-	})
+	}
+	return pipe.Flush()
 }
 
 // checkWhole checks that no shard of the new layers is lost, and starts the TTLs afresh.
@@ -222,28 +208,32 @@ func (b *build) giveUp(ctx context.Context, cause error) (switched bool, err err
 	if err != nil {
 		return false, cause
 	}
-	claim, withdrawal := before.growing, fields{b.claimField: ""}
-	if b.claimField == fieldNext {
-		claim, withdrawal[fieldNextOthers] = before.next, ""
-	}
-	stillClaimed := claim.in(b.made) >= 0
+	claim := before.fields[b.claimField]
+	stillClaimed := slices.Contains(layerNames(b.made), claim)
 	if !stillClaimed {
-		claim = b.top // The claim itself may still be on its way.
+		claim = b.top().name // The claim itself may still be on its way.
 	}
-	st, err := f.swap(ctx, fields{fieldID: b.from.id, b.claimField: claim.name}, withdrawal, 0)
+	withdrawal := fields{b.claimField: ""}
+	if before.layers.current == nil {
+		// The filter never had a layer. Its whole layout goes, which frees the name for other settings.
+		for name := range before.fields {
+			withdrawal[name] = ""
+		}
+	}
+	st, err := f.swap(ctx, fields{fieldID: b.expected[fieldID], b.claimField: claim}, withdrawal, 0)
 	switch {
 	case err != nil:
 		return false, cause
-	case b.top.in(st.layers.all()) >= 0:
+	case b.top().in(st.layers.all) >= 0:
 		return true, nil
-	case before.id != b.from.id:
+	case before.id != b.expected[fieldID]:
 		cause = errLost("the layout")
 	case !stillClaimed && errors.Is(cause, ErrLost):
 		cause = ErrOvertaken // Whoever took over has swept this build's shards.
 	}
 	_ = f.unlink(ctx, b.made)
-	if b.flagged != nil && b.flagged.is(st.layers.current) {
-		_ = b.changeFlag(ctx, reinstateShardScript, b.flagged, blocks.Superseded, b.made[0].token)
+	if b.flagged != nil && b.flagged.name == st.fields[fieldCurrent] {
+		_ = b.changeFlag(ctx, reinstateShardScript, b.flagged, blocks.Superseded)
 	}
 	return false, cause
 }

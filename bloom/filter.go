@@ -42,14 +42,15 @@ func errLost(what string) error {
 type Filter struct {
 	client      *conn.Client
 	space       *store.Space
+	layout      *store.Layout
 	name        string
 	openedID    string // the id of the layout that Open found
 	hasBitfield bool
 	maxBytes    int64
 	localBytes  int64
 
-	latest   atomic.Pointer[state]
-	decoding sync.Mutex // is held while latest is replaced
+	latest   atomic.Pointer[state] // the layout's latest read, decoded
+	decoding sync.Mutex            // is held while latest is replaced
 	renewals share.Calls[purpose, *state]
 }
 
@@ -68,6 +69,7 @@ func Open(ctx context.Context, c *redisx.Client, name string, cfg Config) (_ *Fi
 	if err != nil {
 		return nil, err
 	}
+	f.layout = f.space.Follow()
 	if err := cfg.check(); err != nil {
 		return nil, err
 	}
@@ -95,7 +97,7 @@ func Open(ctx context.Context, c *redisx.Client, name string, cfg Config) (_ *Fi
 	if err := f.upgrade(ctx); err != nil {
 		return nil, err
 	}
-	if !f.latest.Load().replicated {
+	if !f.latest.Load().read.Replicated() {
 		_, _ = f.refresh(ctx, toWrite) // This only spares the first add a round trip.
 	}
 	return f, nil
@@ -109,7 +111,7 @@ func (f *Filter) openLayout(ctx context.Context, cfg Config, wasLost bool) (stri
 	if err != nil {
 		return "", err
 	}
-	if st.id != "" && slices.ContainsFunc(st.sizes(), cfg.size().accepts) {
+	if st.id != "" && slices.ContainsFunc(st.sizes, cfg.size().accepts) {
 		cfg.Capacity, cfg.ErrorRate = 0, 0 // The filter has this size, or had it before a Rebuild.
 	}
 	// The stored settings serve as defaults, in case the layout vanishes at this moment.
@@ -119,11 +121,14 @@ func (f *Filter) openLayout(ctx context.Context, cfg Config, wasLost bool) (stri
 		Window:    cmp.Or(cfg.Window, st.config.Window),
 		TTL:       cmp.Or(cfg.TTL, st.config.TTL),
 	}
+	if whole.Window != 0 && st.now.IsZero() {
+		return "", errors.New("a rotating filter goes by the server's clock, and the server refuses TIME")
+	}
 	if whole.Capacity == 0 {
 		missing := redisx.Errorf(redisx.ErrNotFound, "no filter of this name is stored")
 		return "", redisx.Errorf(redisx.ErrInvalid, "%w, and a new one needs a capacity from 1 to %d", missing, int64(MaxCapacity))
 	}
-	var lostLayer *layer
+	var lostLayer string
 	if st.id == "" {
 		first, err := f.firstLayer(whole) // This also refuses a size that is past the limits.
 		if err != nil {
@@ -134,25 +139,23 @@ func (f *Filter) openLayout(ctx context.Context, cfg Config, wasLost bool) (stri
 			return "", err
 		}
 		if wasLost || slices.Contains(registered, inUse) {
-			lostLayer = first
+			lostLayer = first.name
 		}
 	}
 	layout, err := f.space.Open(ctx, store.Spec{NoticesLoss: true, Fields: []store.Field{
-		{Name: fieldCurrent, Default: lostLayer.String()},
+		{Name: fieldCurrent, Default: lostLayer},
 		{Name: fieldHash, Want: "xxh64"},
 		withSetter(store.IntField(fieldCapacity, cfg.Capacity, whole.Capacity), "Rebuild"),
 		withSetter(field(fieldRate, cfg.ErrorRate, whole.ErrorRate, formatRate), "Rebuild"),
 		field(fieldWindow, cfg.Window, whole.Window, time.Duration.String),
 		field(fieldTTL, cfg.TTL, whole.TTL, time.Duration.String),
-		store.IntField(fieldEpoch, 0, whole.windowAt(st.now)),
+		store.IntField(fieldEpoch, 0, whole.windowAt(st.now.UnixMilli())),
 	}})
 	if err != nil {
 		return "", err
 	}
-	if whole.TTL != 0 && lostLayer != nil && layout.Get(fieldCurrent) == lostLayer.name { // No build will give it a TTL.
-		var b conn.Batch
-		b.Expire(f.space.LayoutKey(), whole.TTL.Milliseconds())
-		err = f.client.Do(ctx, &b)
+	if whole.TTL != 0 && lostLayer != "" { // No build will give the layout its TTL.
+		_, err = f.swap(ctx, fields{fieldCurrent: lostLayer}, nil, whole.TTL)
 	}
 	return layout.ID(), err
 }

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"io"
 	"math"
+	"strings"
 	"testing"
 
 	"github.com/tallybit/tallybit/internal/conn"
@@ -38,14 +39,14 @@ func FuzzLayout(f *testing.F) {
 	c, _ := redistest.New(f)
 	space := suite.Must(store.NewSpace((*conn.Client)(c), "bloom", "f"))(f)
 	f.Fuzz(func(t *testing.T, capacity, rate, window, current string) {
-		st, err := decodeState(space, fields{
-			fieldID: "id", fieldCapacity: capacity, fieldRate: rate, fieldWindow: window, fieldTTL: "0s", fieldCurrent: current, fieldEpoch: "0", "now": "1", "left": "-1",
-		}, &state{layers: &layerSet{}})
+		st, err := parseState(space, fields{
+			fieldID: "id", fieldCapacity: capacity, fieldRate: rate, fieldWindow: window, fieldTTL: "0s", fieldCurrent: current, fieldEpoch: "0",
+		}, &state{})
 		if err != nil {
 			suite.Is(t, err, redisx.ErrLayout)
 			return
 		}
-		suite.Equal(t, st.layers.current.String(), current)
+		suite.Equal(t, strings.Join(layerNames(st.layers.all), " "), current)
 		if current != "" {
 			shard, _ := st.layers.current.Locate(math.MaxUint64)
 			suite.Equal(t, shard, len(st.layers.current.keys)-1)

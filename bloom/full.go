@@ -4,7 +4,6 @@ import (
 	"context"
 	"crypto/rand"
 	"math"
-	"math/bits"
 	mathrand "math/rand/v2"
 	"slices"
 	"time"
@@ -57,6 +56,22 @@ func (f *Filter) sometimesCheckFull(ctx context.Context, st *state, added int) {
 // smallBatch returns the most items that are written without asking whether there is room.
 func (l *layer) smallBatch() int { return int(max(l.capacity/1000, 16)) }
 
+// maxUnderWay is the most items that one process writes to a layer at a time without asking for room.
+func maxUnderWay(capacity int64) int64 { return max(capacity/100, 64) }
+
+// admit waits until the process may begin to add so many more items. Adds that are under way
+// when a layer is found full still go into it, so without a limit a burst would overfill it.
+// The caller must call done when it has added the items and made its check.
+func (f *Filter) admit(ctx context.Context, items int) (done func(), err error) {
+	st, err := f.ready(ctx, toWrite)
+	if err != nil {
+		return nil, err
+	}
+	l := st.layers.current
+	weight := int64(min(items, l.smallBatch())) // A larger batch asks for room.
+	return func() { l.underWay.Release(weight) }, l.underWay.Acquire(ctx, weight)
+}
+
 // addLargeBatch writes as many items as the current layer has room for, and returns the rest.
 func (w *writer) addLargeBatch(ctx context.Context, st *state, hashes []uint64) (rest []uint64, found result, err error) {
 	f := w.filter
@@ -76,7 +91,7 @@ func (w *writer) addLargeBatch(ctx context.Context, st *state, hashes []uint64) 
 // reserve announces a batch, and returns the layer's room. Concurrent batches must not
 // all count on the same room, so one that does not fit beside the others waits for them.
 func (f *Filter) reserve(ctx context.Context, l *layer, token string, items int) (int, error) {
-	timeout := buildTimeout(l.Shape)
+	timeout := buildTimeout(l)
 	for start := time.Now(); ; {
 		others, err := f.client.Run(ctx, reserveScript, []string{l.pendingKey()}, token, items, timeout.Milliseconds()).Int()
 		if err != nil {
@@ -97,17 +112,11 @@ func (f *Filter) release(ctx context.Context, l *layer, token string) {
 	f.cleanUp(ctx, &b)
 }
 
-// distinct removes repeats from hashes. It sorts them by their low bits, as the high
-// bits choose the block, and any part of the result must spread over the whole layer.
+// distinct removes repeats from hashes. It shuffles the rest, because in sorted order
+// they go from block to block, and any part of them must spread over the whole layer.
 func distinct(hashes []uint64) []uint64 {
-	swapHalves := func() {
-		for i, hash := range hashes {
-			hashes[i] = bits.RotateLeft64(hash, 32)
-		}
-	}
-	swapHalves()
 	slices.Sort(hashes)
 	hashes = slices.Compact(hashes)
-	swapHalves()
+	mathrand.Shuffle(len(hashes), func(i, j int) { hashes[i], hashes[j] = hashes[j], hashes[i] })
 	return hashes
 }

@@ -125,6 +125,23 @@ func TestTwentyTimesTheCapacity(t *testing.T) {
 	}
 }
 
+// All adds begin at once, while the first layer has room for only a few of them.
+func TestBurstOfSmallAdds(t *testing.T) {
+	t.Parallel()
+	e := suite.New(t)
+	cfg, all := bloom.Config{Capacity: 600, ErrorRate: 0.01}, items("", 12_000)
+	batch := 1
+	if !e.Real {
+		batch = 16 // miniredis takes a Lua interpreter for each add.
+	}
+	f := open(t, e, cfg)
+	inProcesses(t, e, all, len(all)/batch, batch, func(f *bloom.Filter, batch []string) error { return f.Add(t.Context(), batch...) })
+	holds(t, f, all...)
+	if rate := measuredRate(t, f); rate > 2*cfg.ErrorRate {
+		t.Fatalf("the error rate is %v, asked for %v", rate, cfg.ErrorRate)
+	}
+}
+
 func TestRepeatsTakeNoRoom(t *testing.T) {
 	t.Parallel()
 	e := suite.New(t)

@@ -6,6 +6,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/cespare/xxhash/v2"
+
 	"github.com/tallybit/tallybit/internal/share"
 	"github.com/tallybit/tallybit/redisx"
 )
@@ -79,7 +81,9 @@ func (g *guard) lookUp(ctx context.Context, key string, wait time.Duration) (may
 	defer call.End(&err)
 	ctx, cancel := context.WithTimeout(ctx, wait)
 	defer cancel()
-	return g.filter.lookUp(ctx, key)
+	var answer [1]bool
+	built, err = g.filter.lookUp(ctx, []uint64{xxhash.Sum64String(key)}, answer[:])
+	return answer[0], built, err
 }
 
 func (g *guard) warn(ctx context.Context, cause string) {

@@ -1,6 +1,7 @@
 package bloom_test
 
 import (
+	"flag"
 	"iter"
 	"log/slog"
 	"slices"
@@ -15,6 +16,8 @@ import (
 
 func TestMain(m *testing.M) {
 	slog.SetDefault(slog.New(slog.DiscardHandler)) // Many tests give a Guard cause to warn.
+	// Many tests wait for a window or a TTL to end, so more of them should run at once than there are cores.
+	_ = flag.Set("test.parallel", "8")
 	m.Run()
 }
 

@@ -21,13 +21,12 @@ const (
 
 // The fields of the layout that name layers. All but the first may be absent.
 const (
-	fieldCurrent    = "current"     // takes the adds
-	fieldOlder      = "older"       // a list: the layers that the filter has outgrown
-	fieldPrevious   = "previous"    // a list: the layers of a rotating filter's last window
-	fieldFull       = "full"        // if it is the current layer, the next add grows the filter
-	fieldGrowing    = "growing"     // is being allocated, to go on top of the others
-	fieldNext       = "next"        // is being built, to replace all others
-	fieldNextOthers = "next-others" // a list: the other layers of a Rebuild that needs several
+	fieldCurrent  = "current"  // takes the adds
+	fieldOlder    = "older"    // a list: the layers that the filter has outgrown
+	fieldPrevious = "previous" // a list: the layers of a rotating filter's last window
+	fieldFull     = "full"     // if it is the current layer, the next add grows the filter
+	fieldGrowing  = "growing"  // is being allocated, for a new filter, a new window or a growth
+	fieldNext     = "next"     // is being filled by a Rebuild or Import, to replace all others
 )
 
 // inUse is the member of the register that says that the filter was once ready.
@@ -50,7 +49,5 @@ func registerKeys(space *store.Space) []string {
 // pendingKey names the hash of the batches that are on their way into the layer.
 func (l *layer) pendingKey() string { return l.keys[0] + ":pending" }
 
-// withScratch returns a shard's key, and a new one in the same slot.
-func (l *layer) withScratch(shard int) []string {
-	return []string{l.keys[shard], l.keys[shard] + ":" + rand.Text()[:8]}
-}
+// scratchKey returns a new key in the slot of a shard.
+func scratchKey(shardKey string) string { return shardKey + ":" + rand.Text()[:8] }

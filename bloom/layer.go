@@ -8,14 +8,15 @@ import (
 	"strings"
 	"sync/atomic"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/tallybit/tallybit/bloom/internal/blocks"
 	"github.com/tallybit/tallybit/internal/store"
-	"github.com/tallybit/tallybit/redisx"
 )
 
 // layer is one array of bits, stored as shards. Its token is random and never
 // used again, so no process can read a key with the wrong shape, however old its
-// knowledge.
+// copy of the layout is.
 type layer struct {
 	blocks.Shape
 	capacity int64
@@ -26,7 +27,9 @@ type layer struct {
 	keys    []string  // of the shards
 	keyArgs []any     // the same, as arguments of a command
 	alone   *layerSet // a set of just this layer
-	local   atomic.Pointer[localCopy]
+
+	local    atomic.Pointer[localCopy]
+	underWay *semaphore.Weighted // counts the items that this process is adding; see admit
 }
 
 func newLayer(space *store.Space, s blocks.Shape, capacity int64) *layer {
@@ -34,9 +37,9 @@ func newLayer(space *store.Space, s blocks.Shape, capacity int64) *layer {
 }
 
 func layerOf(space *store.Space, token string, s blocks.Shape, capacity int64) *layer {
-	l := &layer{Shape: s, capacity: capacity, token: token}
+	l := &layer{Shape: s, capacity: capacity, token: token, underWay: semaphore.NewWeighted(maxUnderWay(capacity))}
 	l.name = fmt.Sprintf("%s/%d/%d/%d/%d/%d", token, s.Blocks, s.PerShard, s.BlockBytes, s.Hashes, capacity)
-	l.alone = &layerSet{current: l}
+	l.alone = newLayerSet(nil, []*layer{l})
 	for shard := range s.Shards() {
 		key := shardKey(space, shard, token)
 		l.keys = append(l.keys, key)
@@ -64,28 +67,20 @@ func parseLayer(space *store.Space, name string, filterCapacity int64) (*layer, 
 			return l, nil
 		}
 	}
-	return nil, redisx.Errorf(redisx.ErrLayout, "%.80q at %s does not describe a layer", name, space.LayoutKey())
+	return nil, fmt.Errorf("%.80q does not describe a layer", name)
 }
-
-// String returns the name, which is empty for no layer.
-func (l *layer) String() string {
-	if l == nil {
-		return ""
-	}
-	return l.name
-}
-
-func (l *layer) is(other *layer) bool { return l.String() == other.String() }
 
 // in returns the position of l in layers, or -1.
-func (l *layer) in(layers []*layer) int { return slices.IndexFunc(layers, l.is) }
+func (l *layer) in(layers []*layer) int {
+	return slices.IndexFunc(layers, func(other *layer) bool { return other.name == l.name })
+}
 
-func layerNames(layers []*layer) string {
+func layerNames(layers []*layer) []string {
 	names := make([]string, len(layers))
 	for i, l := range layers {
 		names[i] = l.name
 	}
-	return strings.Join(names, " ")
+	return names
 }
 
 func totalCapacity(layers []*layer) (sum int64) {
@@ -102,31 +97,29 @@ func totalBytes(layers []*layer) (sum int64) {
 	return sum
 }
 
-// layerSet is the layers that together hold a filter's items. A filter that has
-// neither grown nor rotated has only a current one. The lists run from old to new.
+// layerSet is the layers that together hold a filter's items, from old to new.
+// A filter that has neither grown nor rotated has just one.
 type layerSet struct {
-	current  *layer   // takes the adds
-	older    []*layer // were current until they were full
-	previous []*layer // are those of a rotating filter's last window
+	all      []*layer
+	previous int    // So many of them are from a rotating filter's last window.
+	current  *layer // The last one takes the adds.
+}
+
+func newLayerSet(previous, present []*layer) *layerSet {
+	return &layerSet{all: slices.Concat(previous, present), previous: len(previous), current: present[len(present)-1]}
 }
 
 // present returns the layers of the present window, which are all unless the filter rotates.
-func (s *layerSet) present() []*layer {
-	if s.current == nil {
-		return nil
-	}
-	return append(slices.Clip(s.older), s.current)
-}
+func (s *layerSet) present() []*layer { return s.all[s.previous:] }
 
-func (s *layerSet) all() []*layer { return slices.Concat(s.previous, s.present()) }
+// earlier returns all layers but the current one.
+func (s *layerSet) earlier() []*layer { return s.all[:len(s.all)-1] }
 
-// after returns the set without the layers up to and including l, which is older or previous.
+// grown reports whether the present window has more layers than the current one.
+func (s *layerSet) grown() bool { return len(s.present()) > 1 }
+
+// after returns the set without l and the layers before it. It always keeps the current one.
 func (s *layerSet) after(l *layer) *layerSet {
-	if i := l.in(s.older); i >= 0 {
-		return &layerSet{current: s.current, older: s.older[i+1:]}
-	}
-	if i := l.in(s.previous); i >= 0 {
-		return &layerSet{current: s.current, older: s.older, previous: s.previous[i+1:]}
-	}
-	return s
+	dropped := l.in(s.earlier()) + 1
+	return &layerSet{all: s.all[dropped:], previous: max(0, s.previous-dropped), current: s.current}
 }

@@ -19,7 +19,7 @@ const (
 )
 
 // onCurrent runs op on the filter's layers, and again on the new ones if they were
-// replaced meanwhile. It returns what op found the last time, and the newest state.
+// replaced meanwhile. It returns the newest state, and what op found the last time.
 //
 // The current layer gives way to another only after all its blocks are flagged as
 // superseded, or are gone. So an unflagged block proves that op had the right layers,
@@ -42,30 +42,42 @@ func (f *Filter) onCurrent(ctx context.Context, why purpose, op func(*state) (re
 		if err != nil {
 			return nil, 0, err
 		}
-		if st.layers.current.is(used.layers.current) && !f.outdated(st, 0) {
+		if st.fields[fieldCurrent] == used.fields[fieldCurrent] && !f.outdated(st, 0) {
 			return st, found, nil
 		}
 	}
 }
 
-// ready returns a state that is fit for the purpose, which is nearly always the last one read.
-// Otherwise it reads the layout again, and gives the filter a new layer if one is due.
-func (f *Filter) ready(ctx context.Context, why purpose) (*state, error) {
-	st := f.latest.Load()
-	age := f.client.Since(st.asked)
-	if age >= store.RecheckEvery || why == toWrite && !st.replicated {
-		var err error
-		st, err = f.refresh(ctx, why)
-		if err != nil {
-			return nil, err
-		}
-		age = 0
+// readCurrent is onCurrent for a read, followed by checkLoss.
+func (f *Filter) readCurrent(ctx context.Context, op func(*state) (result, error)) (*state, error) {
+	st, found, err := f.onCurrent(ctx, toRead, op)
+	if err != nil {
+		return nil, err
 	}
-	if !f.outdated(st, age) && (why == toRead || !st.full) {
+	return st, f.checkLoss(st, found)
+}
+
+// ready returns a state that is fit for the purpose, which is nearly always the last one read.
+// Otherwise it waits for renew, which concurrent callers share.
+func (f *Filter) ready(ctx context.Context, why purpose) (*state, error) {
+	if err := f.layout.Recheck(ctx); err != nil {
+		return nil, err
+	}
+	st, err := f.decode(f.layout.Latest())
+	if err != nil {
+		return nil, err
+	}
+	if !f.mayBeOutdated(st) && (why == toRead || st.read.Replicated() && !st.full) {
 		return st, nil
 	}
 	conn.NoteReached(ctx)
-	return f.renewals.Do(ctx, why, func(ctx context.Context) (*state, error) { return f.renewDetached(ctx, why) })
+	return f.renewals.Do(ctx, why, func(ctx context.Context) (*state, error) {
+		// A new layer is finished even if every caller has a short deadline.
+		limit := time.Minute + 4*growthFactor*timeToAllocate(totalBytes(st.layers.present()))
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), limit)
+		defer cancel()
+		return f.renew(ctx, why)
+	})
 }
 
 // outdated reports whether the filter needs its first layer or that of a new window,
@@ -74,9 +86,12 @@ func (f *Filter) outdated(st *state, after time.Duration) bool {
 	return st.layers.current == nil || st.windowsBehind(after) > 0 && !f.client.ReadOnly()
 }
 
-// mayBeOutdated is outdated for the present moment. It reads the clock only if that matters.
+// mayBeOutdated is outdated for the present moment. It reads the clock only if the filter rotates.
 func (f *Filter) mayBeOutdated(st *state) bool {
-	return st.config.Window != 0 && f.outdated(st, f.client.Since(st.asked))
+	if st.config.Window == 0 {
+		return st.layers.current == nil
+	}
+	return f.outdated(st, f.client.Since(st.asked))
 }
 
 // checkLoss returns ErrLost if what onCurrent returned shows a loss. A filter that somebody
@@ -91,80 +106,43 @@ func (f *Filter) checkLoss(st *state, found result) error {
 	return nil
 }
 
-type layoutRead struct {
-	filter *Filter
-	why    purpose
-}
-
-// layoutReads gives all callers that wait at one time the same reply. During a Rebuild
-// every call reads the layout, and with 256 callers sharing makes that 4.7 times as fast.
-var layoutReads = conn.Merger[layoutRead, struct{}, *state]{
-	Max: conn.MaxWaiting,
-	Plan: func(b *conn.Batch, read layoutRead, calls []*conn.Call[struct{}, *state]) func() error {
-		f, script := read.filter, readLayoutScript
-		if read.why == toWrite {
-			script = confirmLayoutScript
-		}
-		asked := f.client.Moment()
-		cmd := b.Run(script, []string{f.space.LayoutKey()})
-		return func() error {
-			pairs, err := cmd.StringSlice()
-			if err != nil {
-				return err
-			}
-			st, err := f.adopt(pairs, asked, read.why == toWrite)
-			for _, call := range calls {
-				call.Out = st
-			}
-			return err
-		}
-	},
-}
-
 // refresh returns the layout as it is at some time after the call began.
 func (f *Filter) refresh(ctx context.Context, why purpose) (*state, error) {
-	return layoutReads.Do(ctx, f.client, f.space.LayoutKey(), layoutRead{filter: f, why: why}, struct{}{})
-}
-
-// swap makes changes to the layout, and sets a ttl other than zero, if the layout
-// has the expected fields. It returns the layout as it then is.
-func (f *Filter) swap(ctx context.Context, expected, changes fields, ttl time.Duration) (*state, error) {
-	args := []any{ttl.Milliseconds(), len(expected)}
-	for _, group := range []fields{expected, changes} {
-		for name, value := range group {
-			args = append(args, name, value)
-		}
-	}
-	asked := f.client.Moment()
-	pairs, err := f.client.Run(ctx, swapLayoutScript, []string{f.space.LayoutKey()}, args...).StringSlice()
+	read, err := f.layout.Read(ctx, why == toWrite)
 	if err != nil {
 		return nil, err
 	}
-	return f.adopt(pairs, asked, true)
+	return f.decode(read)
 }
 
-// adopt decodes a reply of layout.lua, and keeps it unless a later read has overtaken it.
-func (f *Filter) adopt(pairs []string, asked conn.Moment, waitedForReplicas bool) (*state, error) {
-	stored := make(fields, len(pairs)/2)
-	for i := 1; i < len(pairs); i += 2 {
-		stored[pairs[i-1]] = pairs[i]
+// swap is store.Layout.Swap, with the result decoded.
+func (f *Filter) swap(ctx context.Context, expected, changes fields, ttl time.Duration) (*state, error) {
+	read, err := f.layout.Swap(ctx, expected, changes, ttl)
+	if err != nil {
+		return nil, err
+	}
+	return f.decode(read)
+}
+
+// decode returns the state for a read of the layout. It keeps that of the latest read.
+func (f *Filter) decode(read *store.Snapshot) (*state, error) {
+	if last := f.latest.Load(); last.read == read {
+		return last, nil
 	}
 	f.decoding.Lock()
 	defer f.decoding.Unlock()
 	last := f.latest.Load()
-	st, err := decodeState(f.space, stored, last)
+	st, err := parseState(f.space, read.Fields(), last)
 	if err != nil {
 		return nil, err
 	}
-	st.asked = asked
-	sameLayers := slices.Equal(st.layers.all(), last.layers.all())
-	st.replicated = waitedForReplicas || last.replicated && sameLayers && st.next.is(last.next)
-	if asked.Wall.Before(last.asked.Wall) {
-		return st, nil
+	st.read = read
+	st.now, st.asked = read.ServerTime()
+	if read == f.layout.Latest() {
+		if f.localBytes > 0 && !slices.Equal(st.layers.all, last.layers.all) {
+			resetCopies(st.layers.all, f.localBytes)
+		}
+		f.latest.Store(st)
 	}
-	if !sameLayers && f.localBytes > 0 {
-		resetCopies(st.layers.all(), f.localBytes)
-	}
-	f.latest.Store(st)
 	return st, nil
 }

@@ -1,7 +1,6 @@
 package bloom
 
 import (
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -52,8 +51,8 @@ func resetCopies(layers []*layer, budget int64) {
 	}
 }
 
-// keep stores the block of an item, as Redis returned it at the time now.
-func (c *localCopy) keep(hash uint64, block []byte, now time.Duration) {
+// keep stores the block of an item, as Redis has just returned it.
+func (c *localCopy) keep(hash uint64, block []byte) {
 	number := c.layer.Block(hash)
 	slot := number % len(c.occupant)
 	lock := &c.locks[slot%len(c.locks)]
@@ -61,33 +60,18 @@ func (c *localCopy) keep(hash uint64, block []byte, now time.Duration) {
 	c.occupant[slot] = int32(number + 1)
 	copy(c.data[slot*len(block):], block)
 	lock.Unlock()
-	c.seenAt[number/c.layer.PerShard].Store(int64(now))
+	c.seenAt[number/c.layer.PerShard].Store(int64(sinceStart()))
 }
 
-// distrust stops the copy from answering, until Redis has shown each shard again.
-func (c *localCopy) distrust() {
-	for shard := range c.seenAt {
-		c.seenAt[shard].Store(0)
-	}
-}
-
-func (c *localCopy) holds(hash uint64, now time.Duration) bool {
-	number := c.layer.Block(hash)
-	if now-time.Duration(c.seenAt[number/c.layer.PerShard].Load()) >= trustFor {
+// heldLocally reports whether the layer has a copy that holds the item and may be trusted.
+func (l *layer) heldLocally(hash uint64, now time.Duration) bool {
+	c, number := l.local.Load(), l.Block(hash)
+	if c == nil || now-time.Duration(c.seenAt[number/l.PerShard].Load()) >= trustFor {
 		return false
 	}
 	slot := number % len(c.occupant)
 	lock := &c.locks[slot%len(c.locks)]
 	lock.Lock()
 	defer lock.Unlock()
-	return c.occupant[slot] == int32(number+1) && c.layer.Holds(c.data[slot*c.layer.BlockBytes:], hash)
-}
-
-// heldLocally reports whether the copy of any layer holds the item.
-func (s *layerSet) heldLocally(hash uint64, now time.Duration) bool {
-	holds := func(l *layer) bool {
-		c := l.local.Load()
-		return c != nil && c.holds(hash, now)
-	}
-	return holds(s.current) || slices.ContainsFunc(s.older, holds) || slices.ContainsFunc(s.previous, holds)
+	return c.occupant[slot] == int32(number+1) && l.Holds(c.data[slot*l.BlockBytes:], hash)
 }

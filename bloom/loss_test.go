@@ -327,7 +327,7 @@ func TestOpenAfterADeadCreator(t *testing.T) {
 			return err
 		})
 	}
-	f := open(t, e, several)
+	f := impatient(t, e)
 	suite.OK(t, f.Add(ctx, "x"))
 	suite.OK(t, thaw())
 	holds(t, slow, "x")

@@ -41,7 +41,7 @@ func (f *Filter) Rebuild(ctx context.Context, items iter.Seq2[string, error], si
 		return report, err
 	}
 	b := f.newRebuild(st, first, cfg.size())
-	b.fill = func() (err error) {
+	err = b.run(ctx, func() (err error) {
 		report, err = loadChunks(ctx, items, cfg.Capacity, func(hashes []uint64) error { return b.add(ctx, cfg, hashes) })
 		if err == nil && report.Stored == 0 && report.Rejected > 0 {
 			// A query that was refused looks like this, and an empty filter would rule out every id.
@@ -51,14 +51,13 @@ func (f *Filter) Rebuild(ctx context.Context, items iter.Seq2[string, error], si
 			return err
 		}
 		return b.checkErrorRate(ctx, cfg.ErrorRate)
-	}
-	err = b.run(ctx)
+	})
 	return report, err
 }
 
 // grownCapacity returns how many items the filter has room for by now.
 func (st *state) grownCapacity() int64 {
-	if len(st.layers.older) == 0 {
+	if !st.layers.grown() {
 		return st.config.Capacity
 	}
 	return min(totalCapacity(st.layers.present()), MaxCapacity)
@@ -78,7 +77,7 @@ func (f *Filter) rebuildable(ctx context.Context) (*state, error) {
 			return nil, err
 		}
 		// The Config that created the lost filter must open this one too.
-		_, err = f.swap(ctx, fields{fieldID: id, fieldSizes: ""}, fields{fieldSizes: formatSizes(st.sizes())}, 0)
+		_, err = f.swap(ctx, fields{fieldID: id, fieldSizes: ""}, fields{fieldSizes: formatSizes(st.sizes)}, 0)
 		if err != nil {
 			return nil, err
 		}
@@ -86,26 +85,25 @@ func (f *Filter) rebuildable(ctx context.Context) (*state, error) {
 	return f.renew(ctx, toRead)
 }
 
-// newRebuild returns a build, still without its fill, that replaces all layers and gives the filter a size.
+// newRebuild returns a build that replaces all layers, and gives the filter a size.
 func (f *Filter) newRebuild(st *state, first *layer, size Size) *build {
-	return &build{filter: f, from: st, claimField: fieldNext, top: first, ttl: st.config.TTL, changes: fields{
-		fieldCapacity: strconv.FormatInt(size.Capacity, 10),
-		fieldRate:     formatRate(size.ErrorRate),
-		fieldSizes:    formatSizes(st.sizes()),
-		fieldComplete: "1",
-	}}
+	b := f.newBuild(st, fieldNext, first)
+	b.changes[fieldCapacity] = strconv.FormatInt(size.Capacity, 10)
+	b.changes[fieldRate] = formatRate(size.ErrorRate)
+	b.changes[fieldSizes] = formatSizes(st.sizes)
+	b.changes[fieldComplete] = "1"
+	return b
 }
 
 // add writes items of a Rebuild's source, and makes further layers if they need them.
 func (b *build) add(ctx context.Context, cfg Config, hashes []uint64) error {
 	w := writer{filter: b.filter}
 	for {
-		layers := &layerSet{current: b.top, older: b.filled}
-		room, err := b.filter.room(ctx, b.top)
+		room, err := b.filter.room(ctx, b.top())
 		if err != nil {
 			return err
 		}
-		rest, found, err := w.addUpTo(ctx, layers, hashes, room)
+		rest, found, err := w.addUpTo(ctx, newLayerSet(nil, b.made), hashes, room)
 		switch {
 		case err != nil:
 			return err
@@ -114,7 +112,7 @@ func (b *build) add(ctx context.Context, cfg Config, hashes []uint64) error {
 		case len(rest) == 0:
 			return nil
 		}
-		l, err := b.filter.addedLayer(cfg, layers.present())
+		l, err := b.filter.addedLayer(cfg, b.made)
 		if err != nil {
 			return err
 		}

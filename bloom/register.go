@@ -46,21 +46,21 @@ func (f *Filter) registered(ctx context.Context) ([]string, error) {
 	return slices.Compact(all), nil
 }
 
-// sweep deletes the registered layers that the layout does not name. Each was claimed
-// before it was registered, and the layout is read last, so they are dead for good.
-func (f *Filter) sweep(ctx context.Context) (deadNames []string, err error) {
+// sweep deletes the registered layers that the layout does not name. A build claims before it
+// registers, and the layout is read last, so those layers are dead for good. The layout names
+// only the newest layer of a Rebuild, so while one runs, only that Rebuild itself may sweep.
+func (f *Filter) sweep(ctx context.Context, own *layer) (deadNames []string, err error) {
 	names, err := f.registered(ctx)
 	if err != nil {
 		return nil, err
 	}
 	st, err := f.refresh(ctx, toWrite)
-	if err != nil {
+	if err != nil || st.rebuilding() && st.next.name != own.name {
 		return nil, err
 	}
 	var dead []*layer
-	alive := st.named()
 	for _, name := range names {
-		if name == inUse || slices.ContainsFunc(alive, func(l *layer) bool { return l.name == name }) {
+		if name == inUse || st.named[name] != nil {
 			continue
 		}
 		deadNames = append(deadNames, name)

@@ -5,23 +5,25 @@ import (
 	"errors"
 	"math/rand/v2"
 	"strconv"
+	"strings"
 	"time"
 
-	"github.com/tallybit/tallybit/bloom/internal/blocks"
+	"github.com/redis/go-redis/v9"
+
 	"github.com/tallybit/tallybit/internal/conn"
 )
 
-// timeToAllocate is a generous guess at how long a layer takes to allocate, in whole seconds.
-func timeToAllocate(s blocks.Shape) time.Duration {
+// timeToAllocate is a generous guess at how long so many bytes take to allocate, in whole seconds.
+func timeToAllocate(bytes int64) time.Duration {
 	const bytesPerSecond = 20 << 20
-	return time.Duration(s.Bytes()/bytesPerSecond) * time.Second
+	return time.Duration(bytes/bytesPerSecond) * time.Second
 }
 
 // buildTimeout is how long a process may work on a layer before others think it dead.
 // Being wrong costs time, never an item.
-func buildTimeout(s blocks.Shape) time.Duration { return 3*time.Second + timeToAllocate(s) }
+func buildTimeout(l *layer) time.Duration { return 3*time.Second + timeToAllocate(l.Bytes()) }
 
-// pause sleeps between two looks at what another process does, the longer the longer the wait has been.
+// pause sleeps between two looks at what another process does. It sleeps longer as the wait goes on.
 func pause(waitingSince time.Time) {
 	time.Sleep(time.Millisecond + rand.N(time.Millisecond+min(time.Since(waitingSince)/2, 30*time.Millisecond)))
 }
@@ -31,7 +33,7 @@ func pause(waitingSince time.Time) {
 // first of a new window or, for a write, one on top of a layer that is full.
 func (f *Filter) renew(ctx context.Context, why purpose) (*state, error) {
 	var (
-		awaited *layer
+		awaited string
 		since   conn.Moment
 	)
 	for {
@@ -39,72 +41,71 @@ func (f *Filter) renew(ctx context.Context, why purpose) (*state, error) {
 		if err != nil {
 			return nil, err
 		}
-		claimed, makeLayer := st.next, f.startAfresh
+		var makeLayer func(context.Context, *state) error
 		switch {
 		case st.id == "":
 			return nil, errLost("the layout")
 		case f.outdated(st, 0):
+			makeLayer = f.startAfresh
 		case why == toWrite && st.full:
-			claimed, makeLayer = st.growing, f.grow
+			makeLayer = f.grow
 		default:
 			return st, nil
 		}
-		if !claimed.is(awaited) {
-			awaited, since = claimed, f.client.Moment()
+		if st.growing != nil && st.growing.name != awaited {
+			awaited, since = st.growing.name, f.client.Moment()
 		}
-		if awaited != nil && f.client.Since(since) < buildTimeout(awaited.Shape) {
+		if st.growing != nil && f.client.Since(since) < buildTimeout(st.growing) {
 			pause(since.Wall)
 			continue
 		}
-		err = makeLayer(ctx, st)
-		if err != nil && !errors.Is(err, ErrOvertaken) {
+		if err := makeLayer(ctx, st); err != nil && !errors.Is(err, ErrOvertaken) {
 			return nil, err
 		}
 	}
 }
 
-// renewDetached finishes a new layer even if every caller has a short deadline.
-func (f *Filter) renewDetached(ctx context.Context, why purpose) (*state, error) {
-	limit := time.Minute
-	for _, l := range f.latest.Load().layers.present() {
-		limit += 4 * growthFactor * timeToAllocate(l.Shape)
-	}
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), limit)
-	defer cancel()
-	return f.renew(ctx, why)
-}
-
 // startAfresh gives a new filter, or a new window, its first layer.
-func (f *Filter) startAfresh(ctx context.Context, st *state) error {
-	b := &build{filter: f, from: st, claimField: fieldNext, changes: fields{}, ttl: st.config.TTL}
-	if st.layers.current != nil {
+func (f *Filter) startAfresh(ctx context.Context, st *state) (err error) {
+	var first *layer
+	if present := st.layers.present(); len(present) > 0 {
 		// With the same shape, an item's blocks in both windows lie on one node.
-		model := st.layers.present()[0]
-		b.top = newLayer(f.space, model.Shape, model.capacity)
+		first = newLayer(f.space, present[0].Shape, present[0].capacity)
 	} else {
-		var err error
-		b.top, err = f.firstLayer(st.config)
+		first, err = f.firstLayer(st.config)
 		if err != nil {
 			return err
 		}
 	}
-	if st.config.Window != 0 {
-		b.changes[fieldEpoch] = strconv.FormatInt(st.config.windowAt(st.now), 10)
-		b.changes[fieldPrevious] = ""
-	}
+	b := f.newBuild(st, fieldGrowing, first)
+	b.expected[fieldCurrent] = st.fields[fieldCurrent]
+	b.changes[fieldNext] = "" // Format 1 made its claim there, and its process may have died.
+	b.changes[fieldEpoch] = strconv.FormatInt(st.config.windowAt(st.now.UnixMilli()), 10)
+	b.changes[fieldPrevious] = ""
 	if st.windowsBehind(0) == 1 {
 		// No add to a layer is acknowledged after its window, so it is needed for just one more.
-		b.changes[fieldPrevious] = layerNames(st.layers.present())
+		b.changes[fieldPrevious] = strings.Join(layerNames(st.layers.present()), " ")
 	}
-	return b.run(ctx)
+	return b.run(ctx, nil)
 }
 
-// grow puts a larger layer on top of those that are full.
+// grow puts a larger layer on top of those that are full. It expires with the rest of the filter.
 func (f *Filter) grow(ctx context.Context, st *state) error {
 	top, err := f.addedLayer(st.config, st.layers.present())
 	if err != nil {
 		return err
 	}
-	b := &build{filter: f, from: st, claimField: fieldGrowing, changes: fields{}, top: top, kept: st.layers.present()}
-	return b.run(ctx)
+	var batch conn.Batch
+	left := redis.NewDurationCmd(ctx, time.Millisecond, "pttl", f.space.LayoutKey())
+	batch.Add(conn.Read, f.space.LayoutKey(), left)
+	if err := f.client.Do(ctx, &batch); err != nil {
+		return err
+	}
+	b := f.newBuild(st, fieldGrowing, top)
+	b.expected[fieldCurrent] = st.fields[fieldCurrent]
+	b.kept, b.ttl, b.keyTTL = st.layers.present(), 0, 0
+	if left.Val() >= 0 {
+		b.keyTTL = left.Val() + time.Millisecond
+	}
+	return b.run(ctx, nil)
 }

@@ -8,8 +8,6 @@ import (
 )
 
 var (
-	//go:embed lua/layout.lua
-	layoutLua string
 	//go:embed lua/register.lua
 	registerLua string
 	//go:embed lua/reserve.lua
@@ -21,12 +19,9 @@ var (
 	//go:embed lua/merge.lua
 	mergeLua string
 
-	readLayoutScript    = conn.NewScript(conn.Read, layoutLua)
-	confirmLayoutScript = conn.NewScript(conn.ReplicatedRead, layoutLua)
-	swapLayoutScript    = conn.NewScript(conn.Idempotent, layoutLua)
-	registerScript      = conn.NewScript(conn.Idempotent, registerLua)
-	reserveScript       = conn.NewScript(conn.Idempotent, reserveLua)
-	mergeScript         = bulk.NewMergeScript("", mergeLua)
+	registerScript = conn.NewScript(conn.Idempotent, registerLua)
+	reserveScript  = conn.NewScript(conn.Idempotent, reserveLua)
+	mergeScript    = bulk.NewMergeScript("", mergeLua)
 
 	createShardScript    = conn.NewScript(conn.Idempotent, shardLua, "return create()")
 	supersedeShardScript = conn.NewScript(conn.Idempotent, shardLua, "return supersede()")

@@ -5,48 +5,31 @@ import (
 	"time"
 
 	"github.com/redis/go-redis/v9"
-	"golang.org/x/sync/errgroup"
 
 	"github.com/tallybit/tallybit/bloom/internal/blocks"
 	"github.com/tallybit/tallybit/internal/bulk"
 	"github.com/tallybit/tallybit/internal/conn"
 )
 
+// An item's own command costs about as much as moving this many bytes of a whole shard. A batch
+// moves whole shards where that is cheaper, which for 2M items is more than 30 times as fast.
 const (
-	// workers is how many round trips of one call may be under way.
-	workers = 4
-	// shardsWeight makes a round trip carry about one shard of the largest size.
-	shardsWeight = 120
-	// cleanUpTimeout bounds a step that tidies up after the caller's context may have ended.
-	cleanUpTimeout = time.Second
+	bytesPerRead  = 512
+	bytesPerWrite = 768
 )
 
-// inParallel cuts 0 to n into runs of step, and calls do for a few at a time, until one fails.
-func inParallel(n, step int, do func(first, end int) error) error {
-	if n <= step {
-		return do(0, n)
-	}
-	group, failed := errgroup.WithContext(context.Background())
-	for worker := range workers {
-		group.Go(func() error {
-			for first := worker * step; first < n && failed.Err() == nil; first += workers * step {
-				if err := do(first, min(first+step, n)); err != nil {
-					return err
-				}
-			}
-			return nil
-		})
-	}
-	return group.Wait()
+// newShardPipe returns a pipe whose round trips carry about 2 MB of shards.
+func (f *Filter) newShardPipe(ctx context.Context) *bulk.Pipe {
+	return bulk.NewPipe(ctx, f.client, bulk.DefaultWeight/2)
 }
 
 // eachShard lets visit send commands for each of n shards, which have about the given
 // size. Small shards share a round trip. visit runs on several goroutines.
-func (f *Filter) eachShard(ctx context.Context, n, shardBytes int, visit func(pipe *bulk.Pipe, shard int)) error {
+func (f *Filter) eachShard(ctx context.Context, n, shardBytes int, visit func(pipe *bulk.Pipe, i int)) error {
 	return inParallel(n, blocks.MaxShardBytes/shardBytes, func(first, end int) error {
-		pipe := bulk.NewPipe(ctx, f.client, shardsWeight)
-		for shard := first; shard < end; shard++ {
-			visit(pipe, shard)
+		pipe := f.newShardPipe(ctx)
+		for i := first; i < end; i++ {
+			visit(pipe, i)
 		}
 		return pipe.Flush()
 	})
@@ -67,73 +50,48 @@ func (l *layer) fetchShard(pipe *bulk.Pipe, policy conn.Policy, shard int, then 
 	})
 }
 
-// shardRead is the look-up of some items in one shard.
-type shardRead struct {
-	layer   *layer
-	role    role
-	shard   int
-	hashes  []uint64
-	results []result
-}
-
-func (r *shardRead) judge(data []byte) error {
-	r.results = make([]result, len(r.hashes))
-	now := sinceStart()
-	for i, hash := range r.hashes {
-		var block []byte
-		if data != nil {
-			_, offset := r.layer.Locate(hash)
-			block = data[offset:][:r.layer.BlockBytes]
-		}
-		r.results[i] = r.role(r.layer.lookUpInBlock(block, hash, now))
+// readShards looks the items up in copies of their shards, and returns each one's result.
+func (f *Filter) readShards(ctx context.Context, layers *layerSet, policy conn.Policy, hashes []uint64) ([]result, error) {
+	type shardRead struct {
+		layer   int
+		group   blocks.Group
+		results []result
 	}
-	return nil
-}
-
-// readShards looks the items up in copies of their shards, and ORs each one's result into found.
-func (f *Filter) readShards(ctx context.Context, layers *layerSet, policy conn.Policy, hashes []uint64, found []result) error {
 	var reads []shardRead
-	for l, role := range layers.withRoles {
-		for shard, group := range l.ByShard(hashes) {
-			reads = append(reads, shardRead{layer: l, role: role, shard: shard, hashes: group})
+	for i, l := range layers.all {
+		for _, group := range l.ByShard(hashes) {
+			reads = append(reads, shardRead{layer: i, group: group, results: make([]result, len(group.Hashes))})
 		}
 	}
-	err := f.eachShard(ctx, len(reads), int(totalBytes(layers.all())/int64(len(reads))), func(pipe *bulk.Pipe, i int) {
-		if r := &reads[i]; len(r.hashes) > 0 {
-			r.layer.fetchShard(pipe, policy, r.shard, r.judge)
-		}
+	err := f.eachShard(ctx, len(reads), layers.current.ShardBytes(0), func(pipe *bulk.Pipe, i int) {
+		r, l := reads[i], layers.all[reads[i].layer]
+		l.fetchShard(pipe, policy, r.group.Shard, func(data []byte) error {
+			for n, hash := range r.group.Hashes {
+				r.results[n] = layers.meaning(r.layer, l.lookUpInBlock(l.BlockIn(data, hash), hash))
+			}
+			return nil
+		})
 	})
-	if err != nil {
-		return err
-	}
-	for l := range layers.withRoles {
-		// ByShard kept the order of the items, so each takes the first result that is left in its shard.
-		taken := make([]int, len(l.keys))
-		for i, hash := range hashes {
-			shard, _ := l.Locate(hash)
-			found[i] |= reads[shard].results[taken[shard]]
-			taken[shard]++
+	found := make([]result, len(hashes))
+	for _, r := range reads {
+		for n, position := range r.group.Positions {
+			found[position] |= r.results[n]
 		}
-		reads = reads[len(l.keys):]
 	}
-	return nil
+	return found, err
 }
 
 // mergeShards sets the items' bits in blank shards here, and ORs those into the stored ones.
 func (f *Filter) mergeShards(ctx context.Context, l *layer, hashes []uint64) (result, error) {
 	groups := l.ByShard(hashes)
 	found := make([]result, len(groups))
-	err := f.eachShard(ctx, len(groups), l.ShardBytes(0), func(pipe *bulk.Pipe, shard int) {
-		if len(groups[shard]) == 0 {
-			return
+	err := f.eachShard(ctx, len(groups), l.ShardBytes(0), func(pipe *bulk.Pipe, i int) {
+		data := make([]byte, l.ShardBytes(groups[i].Shard))
+		for _, hash := range groups[i].Hashes {
+			l.Set(l.BlockIn(data, hash), hash)
 		}
-		data := make([]byte, l.ShardBytes(shard))
-		for _, hash := range groups[shard] {
-			_, offset := l.Locate(hash)
-			l.Set(data[offset:], hash)
-		}
-		mergeScript.Add(pipe, l.merge(shard, data), func(flags int64) error {
-			found[shard] = flagsResult(flags)
+		mergeScript.Add(pipe, l.merge(groups[i].Shard, data), func(flags int64) error {
+			found[i] = flagsResult(flags)
 			return nil
 		})
 	})
@@ -149,17 +107,15 @@ func (l *layer) merge(shard int, data []byte) bulk.Merge {
 // They have no TTL, and take memory. They mislead nobody, so a failure is no error.
 func (f *Filter) discardStrays(ctx context.Context, l *layer, hashes []uint64) {
 	var b conn.Batch
-	for shard, items := range l.ByShard(hashes) {
-		if len(items) > 0 {
-			b.Run(discardShardScript, []string{l.keys[shard]})
-		}
+	for _, group := range l.ByShard(hashes) {
+		b.Run(discardShardScript, []string{l.keys[group.Shard]})
 	}
 	f.cleanUp(ctx, &b)
 }
 
 // cleanUp sends b even if ctx has ended. Nobody relies on it, so it reports no error.
 func (f *Filter) cleanUp(ctx context.Context, b *conn.Batch) {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), cleanUpTimeout)
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
 	defer cancel()
 	_ = f.client.Do(ctx, b)
 }

@@ -30,9 +30,9 @@ func (f *Filter) firstLayer(cfg Config) (*layer, error) {
 		return nil, redisx.Errorf(redisx.ErrInvalid, "capacity %d at error rate %v needs %d bytes, and MaxBytes is %d (the limit is %d GiB); split the items over several filters",
 			cfg.Capacity, cfg.ErrorRate, s.Bytes(), f.maxBytes, MaxBytes>>30)
 	}
-	if cfg.Window != 0 && cfg.Window < timeToAllocate(s) { // Each layer could be out of date before it is ready.
+	if cfg.Window != 0 && cfg.Window < timeToAllocate(s.Bytes()) { // Each layer could be out of date before it is ready.
 		return nil, redisx.Errorf(redisx.ErrInvalid, "window %v is too short to allocate %d MiB in each; make it at least %v, or lower the capacity",
-			cfg.Window, s.Bytes()>>20, timeToAllocate(s))
+			cfg.Window, s.Bytes()>>20, timeToAllocate(s.Bytes()))
 	}
 	return newLayer(f.space, s, capacity), nil
 }

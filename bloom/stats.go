@@ -3,8 +3,6 @@ package bloom
 import (
 	"context"
 	"math"
-
-	"github.com/tallybit/tallybit/internal/bulk"
 )
 
 // Stats describes a filter as it is now.
@@ -38,13 +36,10 @@ func (f *Filter) stats(ctx context.Context) (stats Stats, err error) {
 	if _, err := f.refresh(ctx, toRead); err != nil {
 		return Stats{}, err
 	}
-	st, found, err := f.onCurrent(ctx, toRead, func(st *state) (found result, err error) {
+	st, err := f.readCurrent(ctx, func(st *state) (found result, err error) {
 		stats, found, err = f.measureAll(ctx, st)
 		return found, err
 	})
-	if err == nil {
-		err = f.checkLoss(st, found)
-	}
 	if err != nil {
 		return Stats{}, err
 	}
@@ -53,22 +48,20 @@ func (f *Filter) stats(ctx context.Context) (stats Stats, err error) {
 }
 
 func (f *Filter) measureAll(ctx context.Context, st *state) (stats Stats, found result, err error) {
-	for l, role := range st.layers.withRoles {
+	for i, l := range st.layers.all {
 		u, err := f.measure(ctx, l, len(l.keys))
 		if err != nil {
 			return Stats{}, 0, err
 		}
-		found |= role(u.found)
+		found |= st.layers.meaning(i, u.found)
 		stats.Layers++
 		stats.Bytes += l.Bytes()
 		stats.Shards += len(l.keys)
-		if l == st.layers.current {
-			stats.Fill = u.fill
-		}
-		if role(held).has(st.remembered()) {
+		stats.Fill = u.fill // The newest layer comes last.
+		if st.layers.meaning(i, held).has(st.remembered()) {
 			stats.ErrorRate += l.ErrorRate(l.Load(u.fill)) * (1 - stats.ErrorRate)
 		}
-		if l.in(st.layers.previous) < 0 && st.windowsBehind(0) <= 0 {
+		if i >= st.layers.previous && st.windowsBehind(0) <= 0 {
 			stats.Items += int64(math.Round(u.items))
 		}
 	}
@@ -84,37 +77,37 @@ type usage struct {
 
 // measure counts the bits in a layer's first n shards, as far as they are not lost.
 func (f *Filter) measure(ctx context.Context, l *layer, n int) (usage, error) {
-	replies := make([][]int64, n)
-	err := f.eachShard(ctx, n, l.ShardBytes(0), func(pipe *bulk.Pipe, shard int) {
-		cmd := pipe.Batch().Run(countShardScript, []string{l.keys[shard]})
-		pipe.Then(func() (err error) {
-			replies[shard], err = cmd.Int64Slice()
-			return err
-		})
-	})
-	if err != nil {
-		return usage{}, err
-	}
 	var (
 		u        usage
 		set, all int64
 	)
-	for shard, reply := range replies {
-		flags, bitsSet := flagsResult(reply[0]), reply[1]
-		u.found |= flags
-		if flags.has(lost) {
-			continue
-		}
-		shardBlocks := int64(l.ShardBytes(shard) / l.BlockBytes)
-		set += bitsSet - shardBlocks // The live flags are no items.
-		if flags.has(superseded) {
-			set -= shardBlocks
-		}
-		all += shardBlocks * int64(l.ItemBits())
+	pipe := f.newShardPipe(ctx)
+	for shard, key := range l.keys[:n] {
+		cmd := pipe.Batch().Run(countShardScript, []string{key})
+		pipe.Batch().ExpectBytes(l.ShardBytes(shard))
+		pipe.Then(func() error {
+			reply, err := cmd.Int64Slice()
+			if err != nil {
+				return err
+			}
+			flags, bitsSet := flagsResult(reply[0]), reply[1]
+			u.found |= flags
+			if flags.has(lost) {
+				return nil
+			}
+			shardBlocks := int64(l.ShardBytes(shard) / l.BlockBytes)
+			set += bitsSet - shardBlocks // The live flags are no items.
+			if flags.has(superseded) {
+				set -= shardBlocks
+			}
+			all += shardBlocks * int64(l.ItemBits())
+			return nil
+		})
 	}
+	err := pipe.Flush()
 	if all > 0 {
 		u.fill = float64(set) / float64(all)
 		u.items = l.Load(u.fill) * float64(l.Blocks)
 	}
-	return u, nil
+	return u, err
 }

@@ -8,7 +8,6 @@ import (
 	"slices"
 
 	"github.com/tallybit/tallybit/bloom/internal/blocks"
-	"github.com/tallybit/tallybit/internal/bulk"
 	"github.com/tallybit/tallybit/internal/conn"
 	"github.com/tallybit/tallybit/redisx"
 )
@@ -76,7 +75,7 @@ func (f *Filter) Export(ctx context.Context, w io.Writer) (err error) {
 }
 
 func (f *Filter) exportLayer(ctx context.Context, l *layer, w io.Writer) error {
-	pipe := bulk.NewPipe(ctx, f.client, shardsWeight)
+	pipe := f.newShardPipe(ctx)
 	for shard := range l.keys {
 		l.fetchShard(pipe, conn.Read, shard, func(data []byte) error {
 			if data == nil {
@@ -114,9 +113,9 @@ func (f *Filter) Import(ctx context.Context, r io.Reader) (err error) {
 		return err
 	}
 	b := f.newRebuild(st, newLayer(f.space, h.shape(), h.Capacity), h.size())
-	b.fill = func() error {
+	return b.run(ctx, func() error {
 		for {
-			err := readSummed(r, func(r io.Reader) error { return f.importLayer(ctx, b.top, r) })
+			err := readSummed(r, func(r io.Reader) error { return f.importLayer(ctx, b.top(), r) })
 			if err != nil || h.Magic == lastLayerMagic {
 				return err
 			}
@@ -131,8 +130,7 @@ func (f *Filter) Import(ctx context.Context, r io.Reader) (err error) {
 				return err
 			}
 		}
-	}
-	return b.run(ctx)
+	})
 }
 
 func (f *Filter) importLayer(ctx context.Context, l *layer, r io.Reader) error {

@@ -11,7 +11,7 @@ const fieldBuilt = "built"
 // So that field gets a new name, and such code stops with ErrLost within a second.
 func (f *Filter) upgrade(ctx context.Context) error {
 	st := f.latest.Load()
-	if !st.builtInFormat1 {
+	if st.fields[fieldBuilt] != "1" {
 		return nil
 	}
 	_, err := f.swap(ctx, fields{fieldID: st.id}, fields{fieldComplete: "1", fieldBuilt: ""}, 0)

@@ -1,9 +1,11 @@
 -- Stands in for an add's BITFIELD on a server that lacks it, with the same reply:
--- the block's two flags, then the old value of each bit.
+-- the shard's two flags, then the old value of each bit.
 -- KEYS[1]  the shard
--- ARGV     "get", "u2", the block's first bit; then "set", "u1", bit, 1 for each bit
-local reply = {2 * redis.call('GETBIT', KEYS[1], ARGV[3]) + redis.call('GETBIT', KEYS[1], ARGV[3] + 1)}
-for i = 6, #ARGV, 4 do
-  reply[#reply + 1] = redis.call('SETBIT', KEYS[1], ARGV[i], 1)
+-- ARGV     "get", "u2", 0; then "set", "u1", bit, 1 for each bit
+local shard = KEYS[1]
+local first_bit, args_per_bit = 6, 4
+local reply = {2 * redis.call('GETBIT', shard, 0) + redis.call('GETBIT', shard, 1)}
+for i = first_bit, #ARGV, args_per_bit do
+  reply[#reply + 1] = redis.call('SETBIT', shard, ARGV[i], 1)
 end
 return reply

@@ -1,12 +1,13 @@
 -- What is done to a whole shard. Each script is this file and a call of one function.
--- KEYS[1]  the shard
--- KEYS[2]  a scratch key
--- ARGV[1]  a pattern: a few blocks, each with just the flag that is to change
--- ARGV[2]  the length of the shard's blocks
--- ARGV[3]  is named at each function
--- Returns the shard's flags as they were: 2 for live, plus 1 for superseded.
-local shard, scratch = KEYS[1], KEYS[2]
-local pattern, size = ARGV[1], tonumber(ARGV[2] or 0)
+-- KEYS     the shard; a scratch key
+-- ARGV     a pattern: a few blocks, each with just the flag that is to change; the length of
+--          the shard's blocks; the build's token; the TTL of a new shard in milliseconds, or 0
+-- Returns  the shard's flags as they were: 2 for live, plus 1 for superseded
+--
+-- discard and count need only the shard.
+local shard, scratch = unpack(KEYS)
+local pattern, size, token, ttl = unpack(ARGV)
+size = tonumber(size or 0)
 local live = redis.call('GETBIT', shard, 0) == 1
 local superseded = redis.call('GETBIT', shard, 1) == 1
 local flags = (live and 2 or 0) + (superseded and 1 or 0)
@@ -35,7 +36,6 @@ local function owner()
   return redis.call('GETRANGE', shard, -8, -1)
 end
 
--- ARGV[3]  the TTL in milliseconds, or 0
 local function create()
   if live then
     return flags
@@ -45,28 +45,27 @@ local function create()
     redis.call('DEL', shard)
   end
   make_blank(shard)
-  if ARGV[3] ~= '0' then
-    redis.call('PEXPIRE', shard, ARGV[3])
+  if ttl ~= '0' then
+    redis.call('PEXPIRE', shard, ttl)
   end
   return flags
 end
 
 -- A shard that two builds have flagged has no owner, and stays flagged: neither
 -- build can know that the other has no more need of the flag.
--- ARGV[3]  the build's token
 local function supersede()
   if live and not superseded then
     change_flag('OR')
-    redis.call('SETRANGE', shard, size, ARGV[3])
-  elseif live and owner() ~= ARGV[3] then
+    redis.call('SETRANGE', shard, size, token)
+  elseif live and owner() ~= token then
     redis.call('SETRANGE', shard, size, '--------')
   end
   return flags
 end
 
--- ARGV[3]  the token of a build that was given up
+-- Clears the flag again, for a build that was given up.
 local function reinstate()
-  if superseded and owner() == ARGV[3] then
+  if superseded and owner() == token then
     change_flag('XOR')
   end
   return flags

@@ -13,7 +13,10 @@
 // throughout a shard.
 package blocks
 
-import "math/bits"
+import (
+	"math/bits"
+	"slices"
+)
 
 // The flags in a block's first byte, and the length of a shard's owner.
 const (
@@ -79,6 +82,15 @@ func (s Shape) Locate(hash uint64) (shard, offset int) {
 	return shard, (block - shard*s.PerShard) * s.BlockBytes
 }
 
+// BlockIn returns an item's block, given the blocks of its shard. A nil shard has nil blocks.
+func (s Shape) BlockIn(shard []byte, hash uint64) []byte {
+	if shard == nil {
+		return nil
+	}
+	_, offset := s.Locate(hash)
+	return shard[offset:][:s.BlockBytes]
+}
+
 // NextBit steps x, which starts as the item's hash, and returns the next of the
 // item's bits within its block. Double hashing would be cheaper, but a block has
 // so few progressions that items would share them, and low rates would be missed.
@@ -112,19 +124,26 @@ func (s Shape) SetFlags(data []byte, flags byte) {
 	}
 }
 
-// ByShard sorts hashes into their shards, and keeps their order within each.
-func (s Shape) ByShard(hashes []uint64) [][]uint64 {
+// Group is the items of a batch that fall in one shard.
+type Group struct {
+	Shard     int
+	Hashes    []uint64
+	Positions []int32 // where each of them stands in the batch
+}
+
+// ByShard sorts a batch into groups, none of them empty.
+func (s Shape) ByShard(hashes []uint64) []Group {
 	// Hashes are even, so a little room over the mean nearly always suffices.
 	mean := int(int64(len(hashes)) * int64(s.ShardBytes(0)) / s.Bytes())
-	each := min(len(hashes), mean+mean/8)
-	groups := make([][]uint64, s.Shards())
-	room := make([]uint64, each*len(groups))
+	room := mean + mean/16
+	groups := make([]Group, s.Shards())
 	for shard := range groups {
-		groups[shard] = room[shard*each:][:0:each]
+		groups[shard] = Group{Shard: shard, Hashes: make([]uint64, 0, room), Positions: make([]int32, 0, room)}
 	}
-	for _, hash := range hashes {
+	for position, hash := range hashes {
 		shard, _ := s.Locate(hash)
-		groups[shard] = append(groups[shard], hash)
+		g := &groups[shard]
+		g.Hashes, g.Positions = append(g.Hashes, hash), append(g.Positions, int32(position))
 	}
-	return groups
+	return slices.DeleteFunc(groups, func(g Group) bool { return len(g.Hashes) == 0 })
 }
