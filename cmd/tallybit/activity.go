@@ -38,7 +38,7 @@ func (s *session) activeCommand() *cobra.Command {
 		RunE: s.reporting(job{title: "Active users", name: usersName, dated: true, do: func(ctx context.Context) (report.Report, error) {
 			a, err := s.activity(ctx, s.event)
 			if err != nil {
-				return nil, err
+				return report.Report{}, err
 			}
 			return a.lifecycle(ctx)
 		}}),
@@ -67,12 +67,12 @@ func (s *session) retentionCommand() *cobra.Command {
 			}
 			a, err := s.activity(ctx, events...)
 			if err != nil {
-				return nil, err
+				return report.Report{}, err
 			}
 			if s.html != "" {
 				active, err := a.lifecycle(ctx)
 				if err != nil {
-					return nil, err
+					return report.Report{}, err
 				}
 				s.alsoDrawn = append(s.alsoDrawn, active)
 			}
@@ -121,25 +121,22 @@ func parseSteps(text string) ([]string, error) {
 	return steps, nil
 }
 
-func (s *session) funnel(ctx context.Context, steps []string, window int) (report.Funnel, error) {
+func (s *session) funnel(ctx context.Context, steps []string, window int) (report.Report, error) {
 	h, err := s.history(ctx, steps...)
 	if err != nil {
-		return report.Funnel{}, err
+		return report.Report{}, err
 	}
-	entered, timeline := s.timeline(h.data)
-	entered = entered.Intersect(h.firstEvent)
-	entered.First, err = s.firstKept(ctx, entered, h.data, 0)
-	if err != nil {
-		return report.Funnel{}, err
-	}
+	shown, timeline := s.timeline(h.data)
+	q := signin.FunnelQuery{Steps: h.events, Entered: s.withoutExpired(shown.Intersect(h.firstEvent), h.data, 0), WindowDays: window}
 	users := make([]int64, len(steps))
-	if entered.Len() > 0 {
-		users, err = h.population.Funnel(ctx, signin.FunnelQuery{Steps: h.events, Entered: entered, WindowDays: window})
+	if q.Entered.Len() > 0 {
+		users, err = h.population.Funnel(ctx, q)
 		if err != nil {
-			return report.Funnel{}, err
+			return report.Report{}, err
 		}
 	}
-	return report.NewFunnel(steps, users, entered, window, timeline.Through), nil
+	q.Steps = steps // A file's events are stored under numbers.
+	return report.NewFunnel(q, users, timeline.Through), nil
 }
 
 // activity is a history, and the periods of it to show.
@@ -149,39 +146,39 @@ type activity struct {
 	span     period.Span
 }
 
-func (s *session) activity(ctx context.Context, events ...string) (a activity, err error) {
-	a.history, err = s.history(ctx, events...)
+func (s *session) activity(ctx context.Context, events ...string) (activity, error) {
+	h, err := s.history(ctx, events...)
 	if err != nil {
-		return a, err
+		return activity{}, err
 	}
-	a.span, a.timeline = s.timeline(a.history.data)
-	if first := a.history.firstEvent; first.Len() > 0 {
-		a.span = a.span.Intersect(s.wholePeriods(first))
+	span, timeline := s.timeline(h.data)
+	if h.firstEvent.Len() > 0 {
+		span = span.Intersect(s.wholePeriods(h.firstEvent))
 	}
 	if s.by != period.Monthly { // Months never expire.
-		a.span.First, err = s.firstKept(ctx, a.span, a.history.data, 1)
+		span = s.withoutExpired(span, h.data, 1)
 	}
-	return a, err
+	return activity{history: h, timeline: timeline, span: span}, nil
 }
 
-// firstKept returns where a report on span starts if old days have expired, and --from does not insist on them.
+// withoutExpired starts a report's span after the days that have expired, unless --from insists on them.
 // The report compares each period with the lookBack periods before it.
-func (s *session) firstKept(ctx context.Context, span, data period.Span, lookBack int) (period.Day, error) {
-	oldest, err := s.oldestKept(ctx)
-	if err != nil || span.Len() == 0 || oldest <= data.First || s.shown.First != redisx.MinDay {
-		return span.First, err
+func (s *session) withoutExpired(span, data period.Span, lookBack int) period.Span {
+	if span.Len() == 0 || s.oldestKept <= data.First || s.shown.First != redisx.MinDay {
+		return span
 	}
-	first, advice := s.by.Add(oldest-1, 1+lookBack).First, ""
+	span.First = s.by.Add(s.oldestKept-1, 1+lookBack).First
+	message := fmt.Sprintf("the days before %v have expired, so the report starts on %v", s.oldestKept, span.First)
 	if lookBack > 0 {
-		advice = "; --by month reaches further back"
+		message += "; --by month reaches further back"
 	}
-	s.console.Say(fmt.Sprintf("the days before %v have expired, so the report starts on %v%s", oldest, first, advice))
-	return first, nil
+	s.console.Say(message)
+	return span
 }
 
-func (a activity) lifecycle(ctx context.Context) (report.Active, error) {
+func (a activity) lifecycle(ctx context.Context) (report.Report, error) {
 	if a.span.Len() == 0 {
-		return report.Active{}, nil
+		return report.NewActive(a.timeline, nil), nil
 	}
 	rows, err := a.history.event(a.history.events[0]).Lifecycle(ctx, a.span, a.timeline.By)
 	return report.NewActive(a.timeline, rows), err
@@ -189,16 +186,12 @@ func (a activity) lifecycle(ctx context.Context) (report.Active, error) {
 
 func (a activity) retention(ctx context.Context, periods int, returnEvent, splitColumn string) (report.Report, error) {
 	h, by := a.history, a.timeline.By
-	newReport := func(table signin.RetentionTable) report.Retention {
-		r := report.NewRetention(a.timeline, table, periods, h.data.Last)
-		r.Return = returnEvent
-		return r
-	}
+	shown := report.Retention{Timeline: a.timeline, Periods: periods, LastDay: h.data.Last, Return: returnEvent}
 	if a.span.Len() == 0 {
-		return newReport(signin.RetentionTable{}), nil
+		return report.NewRetention(shown, signin.RetentionTable{}), nil
 	}
 	if cells := len(a.span.Periods(by)) * periods * max(1, len(h.groups)); cells > maxCells {
-		return nil, fmt.Errorf("the report would have %d cells, past the limit of %d; ask for fewer with --by, --periods, --from or --to", cells, maxCells)
+		return report.Report{}, fmt.Errorf("the report would have %d cells, past the limit of %d; ask for fewer with --by, --periods, --from or --to", cells, maxCells)
 	}
 	periodsInData := len(period.Span{First: a.span.First, Last: h.data.Last}.Periods(by)) - 1
 	q := signin.RetentionQuery{Cohorts: a.span, Grain: by, Periods: max(1, min(periods, periodsInData)), Today: min(a.timeline.Through+1, redisx.MaxDay)}
@@ -207,12 +200,8 @@ func (a activity) retention(ctx context.Context, periods int, returnEvent, split
 	}
 	if splitColumn == "" {
 		table, err := h.event(h.events[0]).Retention(ctx, q)
-		return newReport(table), err
+		return report.NewRetention(shown, table), err
 	}
 	tables, err := h.event(h.events[0]).RetentionBy(ctx, q, h.groups)
-	reports := map[string]report.Retention{}
-	for value, table := range tables {
-		reports[value] = newReport(table)
-	}
-	return report.NewSplit(splitColumn, reports), err
+	return report.NewSplit(shown, splitColumn, tables), err
 }

@@ -3,10 +3,13 @@ package main
 import (
 	"fmt"
 	"math/rand/v2"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/tallybit/tallybit/cmd/tallybit/internal/overlap"
 	"github.com/tallybit/tallybit/cmd/tallybit/internal/report"
 	"github.com/tallybit/tallybit/internal/suite"
 	"github.com/tallybit/tallybit/period"
@@ -25,6 +28,7 @@ const logins = `user,date
 `
 
 func TestActivityReportsAreTheSameFromAFileAndFromAServer(t *testing.T) {
+	t.Parallel()
 	reports := map[string]string{
 		"active --by month --json": `[{"period":"2025-01-01","active":2,"new":2,"returning":0,"resurrected":0,"dormant":0},` +
 			`{"period":"2025-02-01","active":2,"new":1,"returning":1,"resurrected":0,"dormant":1},` +
@@ -37,12 +41,12 @@ func TestActivityReportsAreTheSameFromAFileAndFromAServer(t *testing.T) {
 			`{"period":"2025-02-01","size":1,"retained":[0,0,null,null]}]`,
 		"retention --by month": `
 Percent of each month's new users who were active n months later.
-cohort   users    +1   +2   +3
-2025-01      2  50.0  0.0 50.0*
-2025-02      1   0.0  0.0*
-2025-03      0
-2025-04*     0
-average      3  33.3  0.0
+cohort    users    +1   +2   +3
+2025-01       2  50.0  0.0 50.0*
+2025-02       1   0.0  0.0*
+2025-03       0
+2025-04*      0
+average       3  33.3  0.0
 * partial: the data ends before 2025-04 is over`,
 		"streak --user 1 --on 2025-02-02 --json":      `{"current":3,"longest":3,"total":3}`,
 		"streak --user 1 --on 2025-01-30 --json":      `{"current":1,"longest":1,"total":1}`,
@@ -63,6 +67,7 @@ average      3  33.3  0.0
 }
 
 func TestWeeklyReportsEqualARecount(t *testing.T) {
+	t.Parallel()
 	r, first := rand.New(rand.NewPCG(3, 3)), period.Date(2024, 12, 2)
 	var (
 		text   strings.Builder
@@ -106,6 +111,7 @@ func TestWeeklyReportsEqualARecount(t *testing.T) {
 }
 
 func TestDaysBeginInTheZone(t *testing.T) {
+	t.Parallel()
 	const night, morning = "user,time\nann,2025-06-11T02:45Z\n", "user,time\nann,2025-06-11T14:00Z\n"
 	const streak, two = "streak --user ann --on 2025-06-11 --json", `{"current":2,"longest":2,"total":2}`
 	tallybit(t, night+morning, streak+" -").prints(t, `{"current":1,"longest":1,"total":1}`)
@@ -123,6 +129,7 @@ func TestDaysBeginInTheZone(t *testing.T) {
 }
 
 func TestRetentionReachesTheLastDayThatCanBeStored(t *testing.T) {
+	t.Parallel()
 	for by, first := range map[string]string{"day": "2099-12-30", "week": "2099-12-21", "month": "2099-11-01"} {
 		r := tallybit(t, "user,date\nann,"+first+"\nann,2099-12-31\n", "retention - --periods 1 --to 2099-12-31 --csv --by "+by)
 		mentions(t, r.says(t, done).out, first+",1,1\n")
@@ -130,6 +137,7 @@ func TestRetentionReachesTheLastDayThatCanBeStored(t *testing.T) {
 }
 
 func TestEveryRejectedRowIsNamedByItsLine(t *testing.T) {
+	t.Parallel()
 	_, at := server(t)
 	text := "Logins\n\nuser,date\n" + strings.Repeat("1,2025-01-01\n\n10,2025-01-01\n", 1500)
 	r := tallybit(t, text, "load activity - --dense 0-9 --json"+at).prints(t, `{"stored":1500,"rejected":1500}`)
@@ -138,6 +146,7 @@ func TestEveryRejectedRowIsNamedByItsLine(t *testing.T) {
 }
 
 func TestNothingIsCreatedByAReportOrByAUselessFile(t *testing.T) {
+	t.Parallel()
 	e, at := server(t)
 	for _, line := range []string{"active", "retention", "streak --user 1", "uv", "nearby --at=1,2", "bloom --check -"} {
 		tallybit(t, "x", line+at).says(t, failed, "is stored under the prefix", "inspect")
@@ -150,6 +159,7 @@ func TestNothingIsCreatedByAReportOrByAUselessFile(t *testing.T) {
 }
 
 func TestAnApplicationsPopulationIsReadAsItIsStored(t *testing.T) {
+	t.Parallel()
 	e, at := server(t)
 	const id = 18446744073709551615
 	app := suite.Must(signin.Open(t.Context(), e.Client, "app", redisx.Mapped[uint64](100), signin.Config{KeepDays: 40}))(t)
@@ -181,6 +191,7 @@ di,2025-03-09,buy,
 `
 
 func TestEventsOfOneFile(t *testing.T) {
+	t.Parallel()
 	_, at := server(t)
 	tallybit(t, events, "load activity - --event-column action --json"+at).prints(t, `{"stored":10,"rejected":0}`).says(t, done, `"buy", "cart", "signup"`)
 	for line, want := range map[string]string{
@@ -209,6 +220,7 @@ cart        1      100%         100%`,
 }
 
 func TestRetentionIsSplitByTheEarliestRow(t *testing.T) {
+	t.Parallel()
 	const line = "retention - --event-column action --event signup --return buy --split via --periods 2"
 	tallybit(t, events, line+" --json").prints(t, `[{"value":"ads","cohorts":[{"period":"2025-03-03","size":1,"retained":[0,1]},{"period":"2025-03-04","size":1,"retained":[0,0]}]},`+
 		`{"value":"search","cohorts":[{"period":"2025-03-03","size":1,"retained":[1,0]},{"period":"2025-03-04","size":0,"retained":[0,0]}]}]`)
@@ -218,6 +230,7 @@ func TestRetentionIsSplitByTheEarliestRow(t *testing.T) {
 }
 
 func TestTheStreakOfAPlainEventEqualsThatOfAProgramme(t *testing.T) {
+	t.Parallel()
 	e, at := server(t)
 	r, first := rand.New(rand.NewPCG(4, 4)), period.Date(2024, 2, 10)
 	var records []signin.Record[int64]
@@ -236,6 +249,7 @@ func TestTheStreakOfAPlainEventEqualsThatOfAProgramme(t *testing.T) {
 }
 
 func TestAReportEndsAtToday(t *testing.T) {
+	t.Parallel()
 	_, at := server(t)
 	const stray = "9,2098-01-01\n"
 	tallybit(t, logins+stray, "load activity -"+at).says(t, done)
@@ -254,7 +268,22 @@ func TestAReportEndsAtToday(t *testing.T) {
 	}
 }
 
+func TestAStrayEarlyDateMakesOneLine(t *testing.T) {
+	t.Parallel()
+	page := filepath.Join(t.TempDir(), "page.html")
+	for line, text := range map[string]string{"active -": logins + "9,2021-01-01\n", "uv -": accessLog + hit(1, "2021-01-01", "/")} {
+		out := tallybit(t, text, line+" --html", page).says(t, done).out
+		html := string(suite.Must(os.ReadFile(page))(t))
+		for _, shown := range []string{out, html} {
+			mentions(t, shown, "2021-01-01", "2025-03-01", " days")
+			suite.Equal(t, strings.Contains(shown, "2023-"), false)
+		}
+		mentions(t, tallybit(t, text, line+" --csv").out, "2023-01-01,0,0")
+	}
+}
+
 func TestWorkIsInProportionToTheFile(t *testing.T) {
+	t.Parallel()
 	var sparse, scattered, log strings.Builder
 	for i := range 2000 {
 		fmt.Fprintf(&sparse, "%d,2025-01-%02d\n", i*499_979, 1+i%28)
@@ -264,7 +293,7 @@ func TestWorkIsInProportionToTheFile(t *testing.T) {
 		fmt.Fprintf(&scattered, "u%d,%v\n", i, period.Day(1+i%19_000))
 	}
 	tallybit(t, scattered.String(), "active -").says(t, failed, "19000 different days", "load activity")
-	for day := range period.Day(maxLogDays + 1) {
+	for day := range period.Day(overlap.MaxDays + 1) {
 		log.WriteString(hit(1, day.String(), "/"))
 	}
 	_, at := server(t)

@@ -32,12 +32,13 @@ func (s *session) bloomCommand() *cobra.Command {
 		Example: `  tallybit bloom known.txt --check candidates.txt --rate 0.001
   tallybit bloom --redis redis://localhost:6379 --name orders --check ids.txt --print absent`,
 	}
-	load := s.itemsFlags(cmd)
+	s.itemsFlags(cmd)
 	cmd.RunE = s.reporting(job{title: "Bloom filter", name: itemsName, do: func(ctx context.Context) (report.Report, error) {
-		if err := s.prepare(ctx, "bloom", load); err != nil {
-			return nil, err
+		if err := s.prepare(ctx, "bloom", s.loadItems); err != nil {
+			return report.Report{}, err
 		}
-		return s.lookUp(ctx, printed)
+		result, err := s.lookUp(ctx, printed)
+		return report.NewLookups(result), err
 	}})
 	cmd.Flags().StringVar(&s.candidates, "check", "", "the `FILE` of items to look up, one a line")
 	cmd.Flags().Var(parsed(&printed, "KIND", "", oneOf(printMaybe, printAbsent)), "print", "list the checked items that are 'maybe' present, or those that are 'absent'")
@@ -46,10 +47,9 @@ func (s *session) bloomCommand() *cobra.Command {
 	return cmd
 }
 
-func (s *session) itemsFlags(cmd *cobra.Command) loader {
+func (s *session) itemsFlags(cmd *cobra.Command) {
 	cmd.Flags().Var(parsed(&s.filter.Capacity, "N", "", between[int64](1, bloom.MaxCapacity)), "capacity", "how many items a new filter starts with room for (default the files' lines)")
 	cmd.Flags().Var(parsed(&s.filter.ErrorRate, "RATE", "", parseRate), "rate", "a new filter's share of false positives (default 0.01)")
-	return s.loadItems
 }
 
 func parseRate(text string) (float64, error) {
@@ -60,33 +60,40 @@ func parseRate(text string) (float64, error) {
 	return 0, fmt.Errorf("not a number from %g to below 1, such as 0.01 for 1%%", bloom.MinErrorRate)
 }
 
-func (s *session) loadItems(ctx context.Context) (report.Loaded, error) {
-	layout, err := s.stored(ctx, "bloom")
-	if err != nil {
-		return report.Loaded{}, err
+func (s *session) loadItems(ctx context.Context) (loaded redisx.LoadReport, err error) {
+	if err := s.readLayout(ctx, "bloom"); err != nil {
+		return loaded, err
 	}
 	cfg := s.filter
-	if layout == nil && cfg.Capacity == 0 {
-		err := feed.Survey(ctx, s.input, (*input.Reader).Items, func(_ context.Context, items iter.Seq2[string, error]) error {
-			for _, err := range items {
-				if err != nil {
-					return err
-				}
-				cfg.Capacity++
-			}
-			return nil
-		})
+	if s.layout == nil && cfg.Capacity == 0 {
+		cfg.Capacity, err = s.countItems(ctx)
 		if err != nil {
-			return report.Loaded{}, err
+			return loaded, err
 		}
 	}
-	return feed.Run(ctx, s.input, (*input.Reader).Items, func(ctx context.Context, items iter.Seq2[string, error]) (r redisx.LoadReport, err error) {
-		filter, err := bloom.Open(ctx, s.client, s.name, cfg)
-		if err != nil {
-			return r, err
-		}
-		return filter.Load(ctx, items)
-	})
+	items, err := feed.Read(ctx, s.input, (*input.Reader).Items)
+	if err != nil {
+		return loaded, err
+	}
+	filter, err := bloom.Open(ctx, s.client, s.name, cfg)
+	if err != nil {
+		return loaded, err
+	}
+	return filter.Load(ctx, items)
+}
+
+func (s *session) countItems(ctx context.Context) (n int64, err error) {
+	if err := s.copyStreams(ctx); err != nil {
+		return 0, err
+	}
+	items, err := feed.Survey(ctx, s.input, (*input.Reader).Items)
+	if err != nil {
+		return 0, err
+	}
+	for _, err = range items {
+		n++
+	}
+	return n, err
 }
 
 // lookUp checks the candidates, and lists those of the kind that is printed, if any is.
@@ -114,10 +121,11 @@ func (s *session) lookUp(ctx context.Context, printed string) (result report.Loo
 		}
 		return nil
 	}
-	err = s.counted(feed.Run(ctx, s.files(s.candidates), (*input.Reader).Items, func(_ context.Context, items iter.Seq2[string, error]) (redisx.LoadReport, error) {
-		err := inChunks(items, check)
-		return redisx.LoadReport{Stored: result.Checked}, err
-	}))
+	candidates, err := feed.Read(ctx, s.files(s.candidates), (*input.Reader).Items)
+	if err != nil {
+		return result, err
+	}
+	err = inChunks(candidates, check)
 	if err != nil || printed == "" {
 		return result, err
 	}

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -68,7 +69,7 @@ func (s *session) history(ctx context.Context, events ...string) (history, error
 	if err != nil {
 		return history{}, err
 	}
-	if len(s.paths) > 0 {
+	if s.hasFiles() {
 		return users.read(ctx, events)
 	}
 	h, err := users.open(ctx)
@@ -83,10 +84,6 @@ func (s *session) history(ctx context.Context, events ...string) (history, error
 	if err != nil {
 		return h, err
 	}
-	oldest, err := s.oldestKept(ctx)
-	if err != nil {
-		return h, err
-	}
 	for i, name := range h.events {
 		extent, ok, err := h.event(name).Extent(ctx)
 		if err != nil {
@@ -96,8 +93,8 @@ func (s *session) history(ctx context.Context, events ...string) (history, error
 			continue
 		}
 		extent, err = s.withoutFuture(extent, func(span period.Span) (bool, error) {
-			if span.First < oldest { // Of a month whose days have expired, only the whole can be asked about.
-				span = period.Span{First: span.First.Month().First, Last: max(span.Last, min(span.Last.Month().Last, oldest-1))}
+			if span.First < s.oldestKept { // Of a month whose days have expired, only the whole can be asked about.
+				span = period.Span{First: span.First.Month().First, Last: max(span.Last, min(span.Last.Month().Last, s.oldestKept-1))}
 			}
 			n, err := h.population.Count(ctx, h.event(name).Any(span))
 			return n > 0, err
@@ -114,9 +111,7 @@ func (s *session) history(ctx context.Context, events ...string) (history, error
 func (s *session) storedEvents(names signin.Names, events ...string) ([]string, error) {
 	events = slices.Clone(events)
 	for i := range events {
-		if events[i] == "" {
-			events[i] = defaultEvent
-		}
+		events[i] = cmp.Or(events[i], defaultEvent)
 		if !slices.Contains(names.Events, events[i]) {
 			return nil, fmt.Errorf("%q has no event %q; --event names one, and the events are: %s", s.name, events[i], listOf(names.Events))
 		}
@@ -141,17 +136,4 @@ func listOf(names []string) string {
 		quoted = append(quoted, "and more")
 	}
 	return strings.Join(quoted, ", ")
-}
-
-// oldestKept returns the first day that the population still has. Days expire by whole months.
-func (s *session) oldestKept(ctx context.Context) (period.Day, error) {
-	layout, err := s.stored(ctx, "signin")
-	if err != nil {
-		return 0, err
-	}
-	keep, err := layout.Keep()
-	if err != nil {
-		return 0, err
-	}
-	return keep.Oldest().Month().First, nil
 }

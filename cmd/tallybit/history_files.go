@@ -1,10 +1,8 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"fmt"
-	"iter"
 	"maps"
 	"math"
 	"slices"
@@ -28,35 +26,22 @@ const (
 
 // fileRow is a row of activity whose id has been parsed.
 type fileRow[ID redisx.AnyID] struct {
-	id           ID
-	day          period.Day
+	record       signin.Record[ID]
 	order        int64
 	event, split string
 }
 
-// eachFileRow passes on the rows of the session's files.
-func (u users[ID]) eachFileRow(ctx context.Context, use func(fileRow[ID]) error) error {
-	parse := func(r *input.Reader, src input.Source, emit func(fileRow[ID]) error) error {
-		return r.Activity(src, func(a input.Activity) error {
-			id, err := u.parse(a.ID)
-			if err != nil {
-				return err
-			}
-			return emit(fileRow[ID]{id: id, day: a.Day, order: a.Order, event: strings.Clone(a.Event), split: strings.Clone(a.Split)})
-		})
-	}
-	return u.session.counted(feed.Run(ctx, u.session.input, parse, func(_ context.Context, rows iter.Seq2[fileRow[ID], error]) (used redisx.LoadReport, _ error) {
-		for row, err := range rows {
-			if err == nil {
-				err = use(row)
-			}
-			if err != nil {
-				return used, err
-			}
-			used.Stored++
+func (u users[ID]) parseRows(r *input.Reader, src input.Source, emit func(fileRow[ID]) error) error {
+	return r.Activity(src, func(a *input.Activity) error {
+		id, err := u.parse(a.ID)
+		if err != nil {
+			return err
 		}
-		return used, nil
-	}))
+		if u.session.storing && len(a.Event) > redisx.MaxName {
+			return fmt.Errorf("the event's name has %d bytes, past the limit of %d", len(a.Event), redisx.MaxName)
+		}
+		return emit(fileRow[ID]{record: signin.Record[ID]{ID: id, Day: a.Day}, order: a.Order, event: strings.Clone(a.Event), split: strings.Clone(a.Split)})
+	})
 }
 
 // eventNames collects the events of a file, to tell the user what there is.
@@ -96,33 +81,31 @@ func (u users[ID]) read(ctx context.Context, events []string) (history, error) {
 	for i := range events {
 		a.byEvent[i] = map[period.Day][]uint32{}
 	}
+	rows, err := feed.Read(ctx, s.input, u.parseRows)
+	if err != nil {
+		return history{}, err
+	}
 	numbers, names := map[ID]uint32{}, eventNames{}
-	err := u.eachFileRow(ctx, func(row fileRow[ID]) error {
+	for row, err := range rows {
+		if err != nil {
+			return history{}, err
+		}
 		names.add(row.event)
 		for i, event := range events {
 			if event != "" && event != row.event {
 				continue
 			}
-			user, known := numbers[row.id]
+			user, known := numbers[row.record.ID]
 			if !known {
-				user = uint32(len(numbers))
-				numbers[row.id] = user
+				user = uint32(a.users)
+				numbers[row.record.ID] = user
+				a.users++
 			}
-			users := a.byEvent[i][row.day]
-			users = append(users, user)
-			if len(users) > 2*len(numbers) { // Most of them are repeats.
-				slices.Sort(users)
-				users = slices.Compact(users)
-			}
-			a.byEvent[i][row.day] = users
+			a.add(i, row.record.Day, user)
 			if i == 0 && s.file.Split != "" {
 				a.noteRow(user, firstRow{order: row.order, split: row.split})
 			}
 		}
-		return nil
-	})
-	if err != nil {
-		return history{}, err
 	}
 	for i, event := range events {
 		switch {
@@ -136,8 +119,17 @@ func (u users[ID]) read(ctx context.Context, events []string) (history, error) {
 	if named := slices.DeleteFunc(slices.Clone(events), func(event string) bool { return event == "" }); len(named) > 0 {
 		s.subject = "event " + strings.Join(named, ", ")
 	}
-	a.users = len(numbers)
 	return a.store(ctx, s)
+}
+
+func (a *fileActivity) add(event int, day period.Day, user uint32) {
+	users := a.byEvent[event][day]
+	users = append(users, user)
+	if len(users) > 2*a.users { // Most of them are repeats.
+		slices.Sort(users)
+		users = slices.Compact(users)
+	}
+	a.byEvent[event][day] = users
 }
 
 func (a *fileActivity) noteRow(user uint32, row firstRow) {
@@ -191,7 +183,7 @@ func (a *fileActivity) store(ctx context.Context, s *session) (history, error) {
 			h.addExtent(i, period.Span{First: days[0], Last: days[len(days)-1]})
 		}
 		h.events = append(h.events, strconv.Itoa(i))
-		loaded, err := p.Event(h.events[i]).Load(ctx, func(yield func(signin.Record[uint32], error) bool) {
+		err := storeAll(ctx, p.Event(h.events[i]).Load, func(yield func(signin.Record[uint32], error) bool) {
 			for _, day := range days {
 				for _, user := range byDay[day] {
 					if !yield(signin.Record[uint32]{ID: user, Day: day}, nil) {
@@ -200,36 +192,17 @@ func (a *fileActivity) store(ctx context.Context, s *session) (history, error) {
 				}
 			}
 		})
-		if err := cmp.Or(err, firstRejection(loaded)); err != nil {
+		if err != nil {
 			return h, err
 		}
 	}
 	h.groups = map[string]signin.Set{}
 	for value, users := range bySplit {
 		segment := p.Segment(strconv.Itoa(len(h.groups)))
-		if _, err := segment.Load(ctx, each(users)); err != nil {
+		if err := storeAll(ctx, segment.Load, feed.Each(users)); err != nil {
 			return h, err
 		}
 		h.groups[value] = segment.All()
 	}
 	return h, nil
-}
-
-// firstRejection is for loads of rows that have been checked, none of which should be refused.
-func firstRejection(loaded redisx.LoadReport) error {
-	if len(loaded.Rejections) == 0 {
-		return nil
-	}
-	return loaded.Rejections[0].Err
-}
-
-// each makes a load's input of a slice.
-func each[T any](items []T) iter.Seq2[T, error] {
-	return func(yield func(T, error) bool) {
-		for _, item := range items {
-			if !yield(item, nil) {
-				return
-			}
-		}
-	}
 }

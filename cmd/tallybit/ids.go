@@ -14,7 +14,7 @@ import (
 // population hides the type of the ids, which only the flags or the stored layout tell.
 type population interface {
 	// load stores the files as activity and as calendars.
-	load(ctx context.Context) (report.Loaded, error)
+	load(ctx context.Context) (redisx.LoadReport, error)
 	// open returns the stored history.
 	open(ctx context.Context) (history, error)
 	// read returns the files' history of the given events, where "" stands for all rows.
@@ -31,17 +31,15 @@ type users[ID redisx.AnyID] struct {
 
 // population chooses the ids: as the flags say, else as they are stored, else text.
 func (s *session) population(ctx context.Context) (population, error) {
-	layout, err := s.stored(ctx, "signin")
+	if err := s.readLayout(ctx, "signin"); err != nil || s.layout == nil {
+		return s.populationOf(nil), err
+	}
+	keep, err := s.layout.Keep()
 	if err != nil {
 		return nil, err
 	}
-	if err := s.adoptZone(layout); err != nil {
-		return nil, err
-	}
-	if layout == nil {
-		return s.populationOf(nil), nil
-	}
-	return s.populationOf(layout.Fields()), nil
+	s.oldestKept = keep.Oldest().Month().First
+	return s.populationOf(s.layout.Fields()), nil
 }
 
 // populationOf takes the fields of a stored layout, or nil.

@@ -18,20 +18,15 @@ func (s *session) inspectCommand() *cobra.Command {
 		Long:    "List the stored structures, with their sizes, settings, events and queues' lag, and warn of an eviction policy that could lose them.",
 		Example: "  tallybit inspect --redis redis://localhost:6379 --prefix shop",
 		Args:    cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			if s.target.URL == "" {
-				return usage("inspect needs --redis URL")
-			}
-			s.allowEviction = true // It warns, where other commands refuse.
-			return s.perform(cmd, nil, job{title: "Inspection", do: s.inspect})
-		},
+		PreRun:  func(*cobra.Command, []string) { s.allowEviction = true }, // It warns, where other commands refuse.
+		RunE:    s.onServer(job{title: "Inspection", do: s.inspect}),
 	}
 }
 
 func (s *session) inspect(ctx context.Context) (report.Report, error) {
 	structures, warnings, err := inspect.Run(ctx, s.rdb, s.prefix, s.name)
 	if err != nil {
-		return nil, err
+		return report.Report{}, err
 	}
 	for i := range structures {
 		st := &structures[i]
@@ -42,7 +37,7 @@ func (s *session) inspect(ctx context.Context) (report.Report, error) {
 	for _, warning := range warnings {
 		s.console.Say("warning: " + warning)
 	}
-	return structures, ctx.Err()
+	return report.NewStructures(structures), ctx.Err()
 }
 
 // addDetails fills in what only a structure's own package can tell.

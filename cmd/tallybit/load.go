@@ -6,7 +6,9 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/tallybit/tallybit/cmd/tallybit/internal/feed"
 	"github.com/tallybit/tallybit/cmd/tallybit/internal/report"
+	"github.com/tallybit/tallybit/redisx"
 )
 
 // The names of the structures, where --name gives none.
@@ -16,9 +18,6 @@ const (
 	placesName = "places"
 	itemsName  = "items"
 )
-
-// loader reads the session's files into its server.
-type loader func(ctx context.Context) (report.Loaded, error)
 
 func (s *session) loadCommand() *cobra.Command {
 	load := &cobra.Command{
@@ -32,47 +31,50 @@ func (s *session) loadCommand() *cobra.Command {
 			return usage("say what to load: activity, log, places or items")
 		},
 	}
-	kind := func(what, name, short, example string, flags func(*cobra.Command) loader) {
+	add := func(what, name, short, example string, store loader) *cobra.Command {
 		cmd := &cobra.Command{
 			Use:     what + " FILE... --redis URL",
 			Short:   short,
 			Example: fmt.Sprintf("  tallybit load %s %s --redis redis://localhost:6379", what, example),
-		}
-		do := flags(cmd)
-		cmd.RunE = func(cmd *cobra.Command, paths []string) error {
-			if len(paths) == 0 || s.target.URL == "" {
-				return usage("load needs a file, or - for standard input, and --redis URL")
-			}
-			s.storing = true
-			return s.perform(cmd, paths, job{title: "Load", name: name, do: func(ctx context.Context) (report.Report, error) { return do(ctx) }})
+			RunE: func(cmd *cobra.Command, paths []string) error {
+				if len(paths) == 0 || s.target.URL == "" {
+					return usage("load needs a file, or - for standard input, and --redis URL")
+				}
+				s.storing = true
+				return s.perform(cmd, paths, job{title: "Load", name: name, do: func(ctx context.Context) (report.Report, error) { return s.load(ctx, store) }})
+			},
 		}
 		load.AddCommand(cmd)
+		return cmd
 	}
-	kind("activity", usersName, "Store who was active when, as activity and as calendars", "logins.csv --dense 1-5000000",
-		s.loadActivityFlags)
-	kind("log", siteName, "Store the visitors and views of access logs", "access.log --zone Europe/Berlin", s.logFlags)
-	kind("places", placesName, "Store points from a table or from GeoJSON", "shops.csv --name shops", s.placesFlags)
-	kind("items", itemsName, "Add items, one a line, to a Bloom filter", "orders.txt --capacity 10000000 --rate 0.001", s.itemsFlags)
+	s.loadActivityFlags(add("activity", usersName, "Store who was active when, as activity and as calendars", "logins.csv --dense 1-5000000", s.loadActivity))
+	s.logFlags(add("log", siteName, "Store the visitors and views of access logs", "access.log --zone Europe/Berlin", s.loadLogs))
+	s.placesFlags(add("places", placesName, "Store points from a table or from GeoJSON", "shops.csv --name shops", s.loadPlaces))
+	s.itemsFlags(add("items", itemsName, "Add items, one a line, to a Bloom filter", "orders.txt --capacity 10000000 --rate 0.001", s.loadItems))
 	return load
 }
 
-// prepare makes sure that there is a structure to report on: the files are loaded, or it is stored.
-func (s *session) prepare(ctx context.Context, kind string, load loader) error {
-	if len(s.paths) > 0 {
-		return s.counted(load(ctx))
+// loader stores the session's files in its server.
+type loader func(ctx context.Context) (redisx.LoadReport, error)
+
+func (s *session) load(ctx context.Context, store loader) (report.Report, error) {
+	loaded, err := store(ctx)
+	if err != nil {
+		return report.Report{}, err
 	}
-	_, err := s.stored(ctx, kind)
-	return err
+	for _, r := range loaded.Rejections { // There should be none, since rows are checked as they are read.
+		s.console.Say(fmt.Sprintf("usable row %d: rejected: %v", r.Position+1, r.Err))
+	}
+	rows := s.input.Reader.Counts
+	rows.Used, rows.Rejected = loaded.Stored, rows.Rejected+loaded.Rejected
+	return report.NewLoaded(rows.Used, rows.Rejected), feed.CheckUsed(rows)
 }
 
-// counted tells how many rows of a report's input were rejected or left out.
-func (s *session) counted(rows report.Loaded, err error) error {
-	switch {
-	case err != nil:
-	case rows.LeftOut > 0:
-		s.console.Say(fmt.Sprintf("rows used: %d, rejected: %d, left out: %d", rows.Stored, rows.Rejected, rows.LeftOut))
-	case rows.Rejected > 0:
-		s.console.Say(fmt.Sprintf("rows used: %d, rejected: %d", rows.Stored, rows.Rejected))
+// prepare makes sure that there is a structure to report on: the files are loaded, or it is stored.
+func (s *session) prepare(ctx context.Context, kind string, store loader) error {
+	if !s.hasFiles() {
+		return s.readLayout(ctx, kind)
 	}
+	_, err := s.load(ctx, store)
 	return err
 }

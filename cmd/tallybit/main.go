@@ -46,7 +46,7 @@ func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 	switch {
 	case err == nil:
 		return done
-	case ctx.Err() != nil && s.storing && len(s.paths) > 0:
+	case ctx.Err() != nil && s.storing && s.hasFiles():
 		s.console.Say("interrupted; part of the input may be stored, and running the same load again completes it and doubles nothing")
 		return failed
 	case ctx.Err() != nil:

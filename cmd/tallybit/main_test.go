@@ -85,6 +85,7 @@ func address(e *suite.Env) string {
 }
 
 func TestWrongUsage(t *testing.T) {
+	t.Parallel()
 	for line, words := range map[string]string{
 		"frobnicate":                                 "unknown command",
 		"active - --frob":                            "unknown flag",
@@ -134,6 +135,7 @@ func TestWrongUsage(t *testing.T) {
 }
 
 func TestFailures(t *testing.T) {
+	t.Parallel()
 	tallybit(t, "", "active no-such-file").says(t, failed, "no-such-file")
 	tallybit(t, "", "active "+t.TempDir()).says(t, failed)
 	tallybit(t, "", "uv -").says(t, failed, "no row could be used")
@@ -146,6 +148,7 @@ func TestFailures(t *testing.T) {
 }
 
 func TestEveryCommandHasAnExample(t *testing.T) {
+	t.Parallel()
 	for name := range strings.SplitSeq("demo,load,load activity,load log,load places,load items,active,retention,funnel,streak,uv,nearby,bloom,inspect,upgrade", ",") {
 		mentions(t, tallybit(t, "", name+" --help").says(t, done).out, "Examples:\n  tallybit "+name)
 	}
@@ -155,6 +158,7 @@ func TestEveryCommandHasAnExample(t *testing.T) {
 }
 
 func TestDemoToursEveryPackage(t *testing.T) {
+	t.Parallel()
 	page := filepath.Join(t.TempDir(), "demo.html")
 	out := tallybit(t, "", "demo --html", page).says(t, done).out
 	for pkg := range strings.FieldsSeq("signin uv nearby bloom sets rank lock ratelimit queue") {
@@ -165,6 +169,7 @@ func TestDemoToursEveryPackage(t *testing.T) {
 }
 
 func TestAPasswordIsNeverPrinted(t *testing.T) {
+	t.Parallel()
 	e, _ := server(t)
 	addr := address(e)
 	for _, line := range []string{
@@ -189,6 +194,7 @@ func TestAPasswordIsNeverPrinted(t *testing.T) {
 }
 
 func TestAnInterruptEndsALoadThatWaitsForInput(t *testing.T) {
+	t.Parallel()
 	_, at := server(t)
 	for _, kind := range []string{"activity", "log"} {
 		ctx, cancel := context.WithCancel(t.Context())
@@ -205,6 +211,7 @@ func TestAnInterruptEndsALoadThatWaitsForInput(t *testing.T) {
 }
 
 func TestURLsAsOtherToolsTakeThem(t *testing.T) {
+	t.Parallel()
 	guarded := miniredis.RunT(t)
 	guarded.RequireAuth("secret")
 	for _, url := range []string{"redis://secret@", "valkey://secret@", "valkey://:secret@"} {
@@ -215,6 +222,7 @@ func TestURLsAsOtherToolsTakeThem(t *testing.T) {
 }
 
 func TestAClusterHasOnlyDatabaseZero(t *testing.T) {
+	t.Parallel()
 	e, _ := server(t)
 	if _, ok := e.Redis.(*redis.ClusterClient); !ok {
 		t.Skip("needs a Cluster")

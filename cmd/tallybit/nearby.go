@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"hash/maphash"
-	"iter"
 	"math"
 	"strconv"
 	"strings"
@@ -30,10 +29,10 @@ func (s *session) nearbyCommand() *cobra.Command {
 		Example: `  tallybit nearby airports.csv --at=-16.7,179.9 --radius 70km
   tallybit nearby --redis redis://localhost:6379 --name shops --at=39.9,116.4 --limit 5`,
 	}
-	load := s.placesFlags(cmd)
+	s.placesFlags(cmd)
 	cmd.RunE = s.reporting(job{title: "Nearby", name: placesName, do: func(ctx context.Context) (report.Report, error) {
-		if err := s.prepare(ctx, "nearby", load); err != nil {
-			return nil, err
+		if err := s.prepare(ctx, "nearby", s.loadPlaces); err != nil {
+			return report.Report{}, err
 		}
 		return s.search(ctx, q)
 	}})
@@ -63,26 +62,25 @@ func parseRadius(text string) (nearby.Distance, error) {
 	return radius, err
 }
 
-func (s *session) search(ctx context.Context, q nearby.Query) (report.Places, error) {
+func (s *session) search(ctx context.Context, q nearby.Query) (report.Report, error) {
 	index, err := nearby.Open(ctx, s.client, s.name, nearby.Config{})
 	if err != nil {
-		return nil, err
+		return report.Report{}, err
 	}
 	q.Budget = math.MaxInt32 // The budget protects an application's requests. A person can wait, or press Ctrl-C.
 	hits, err := index.Search(ctx, q)
 	return report.NewPlaces(hits), err
 }
 
-func (s *session) placesFlags(cmd *cobra.Command) loader {
+func (s *session) placesFlags(cmd *cobra.Command) {
 	s.tableFlags(cmd)
 	cmd.Flags().StringVar(&s.file.Lat, "lat", "", "the `COLUMN` of latitudes, by name or by number from 1")
 	cmd.Flags().StringVar(&s.file.Lon, "lon", "", "the `COLUMN` of longitudes")
-	return s.loadPlaces
 }
 
-func (s *session) loadPlaces(ctx context.Context) (report.Loaded, error) {
+func (s *session) loadPlaces(ctx context.Context) (loaded redisx.LoadReport, err error) {
 	seen, seed, repeats := map[uint64]struct{}{}, maphash.MakeSeed(), int64(0)
-	parse := func(r *input.Reader, src input.Source, emit func(nearby.Item) error) error {
+	items, err := feed.Read(ctx, s.input, func(r *input.Reader, src input.Source, emit func(nearby.Item) error) error {
 		return r.Places(src, func(id string, lat, lon float64) error {
 			item := nearby.Item{ID: id, Point: nearby.Point{Lat: lat, Lon: lon}}
 			if err := item.Validate(); err != nil {
@@ -97,24 +95,25 @@ func (s *session) loadPlaces(ctx context.Context) (report.Loaded, error) {
 			}
 			return emit(item)
 		})
-	}
-	return feed.Run(ctx, s.input, parse, func(ctx context.Context, items iter.Seq2[nearby.Item, error]) (r redisx.LoadReport, err error) {
-		index, err := nearby.Open(ctx, s.client, s.name, nearby.Config{})
-		if err != nil {
-			return r, err
-		}
-		before, err := index.Count(ctx)
-		if err != nil {
-			return r, err
-		}
-		r, err = index.Load(ctx, items)
-		if err != nil {
-			return r, err
-		}
-		after, err := index.Count(ctx)
-		if unnamed := r.Stored - (after - before) - repeats; err == nil && unnamed > 0 {
-			s.console.Say(fmt.Sprintf("rows that replaced a place which was stored already under the same id: %d", unnamed))
-		}
-		return r, err
 	})
+	if err != nil {
+		return loaded, err
+	}
+	index, err := nearby.Open(ctx, s.client, s.name, nearby.Config{})
+	if err != nil {
+		return loaded, err
+	}
+	before, err := index.Count(ctx)
+	if err != nil {
+		return loaded, err
+	}
+	loaded, err = index.Load(ctx, items)
+	if err != nil {
+		return loaded, err
+	}
+	after, err := index.Count(ctx)
+	if unnamed := loaded.Stored - (after - before) - repeats; err == nil && unnamed > 0 {
+		s.console.Say(fmt.Sprintf("rows that replaced a place which was stored already under the same id: %d", unnamed))
+	}
+	return loaded, err
 }

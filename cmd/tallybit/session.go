@@ -1,21 +1,17 @@
 package main
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"os"
-	"path/filepath"
-	"runtime"
 	"slices"
 	"strings"
 
 	"github.com/redis/go-redis/v9"
 	"github.com/spf13/cobra"
-	"golang.org/x/term"
 
 	"github.com/tallybit/tallybit/bloom"
 	"github.com/tallybit/tallybit/cmd/tallybit/internal/connect"
@@ -56,14 +52,15 @@ type session struct {
 	json, csv     bool
 	html          string
 
-	started   bool // the command line has been accepted
-	storing   bool // this is a load or an upgrade
-	inFormat1 bool // the stored structure is
-	paths     []string
-	input     *feed.Files // at paths
-	rdb       redis.UniversalClient
-	client    *redisx.Client // read-only on a server that is only reported on
-	cleanups  []func()
+	started    bool // the command line has been accepted
+	storing    bool // this is a load or an upgrade
+	input      feed.Files
+	abort      context.CancelCauseFunc // ends the job
+	layout     *store.Layout           // of the structure, if it was stored before
+	oldestKept period.Day              // the first day that a stored population still has; its days expire by whole months
+	rdb        redis.UniversalClient
+	client     *redisx.Client // read-only on a server that is only reported on
+	cleanups   []func()
 
 	subject   string          // what the report is about, such as its event
 	printed   bool            // the job has printed its own result
@@ -100,6 +97,16 @@ func (s *session) reporting(j job) func(*cobra.Command, []string) error {
 	}
 }
 
+// onServer returns the RunE of a command that works on all that a server holds.
+func (s *session) onServer(j job) func(*cobra.Command, []string) error {
+	return func(cmd *cobra.Command, _ []string) error {
+		if s.target.URL == "" {
+			return usage("%s needs --redis URL", cmd.Name())
+		}
+		return s.perform(cmd, nil, j)
+	}
+}
+
 // firstChanged returns the first of the flags that was given, or "".
 func firstChanged(cmd *cobra.Command, flags ...string) string {
 	if i := slices.IndexFunc(flags, cmd.Flags().Changed); i >= 0 {
@@ -112,18 +119,20 @@ func (s *session) perform(cmd *cobra.Command, paths []string, j job) error {
 	if err := s.check(cmd, paths, j); err != nil {
 		return err
 	}
-	s.started, s.paths, s.name = true, paths, cmp.Or(s.name, j.name)
+	ctx, abort := context.WithCancelCause(cmd.Context())
+	defer abort(nil)
+	s.started, s.abort, s.name = true, abort, cmp.Or(s.name, j.name)
 	s.input = s.files(paths...)
-	if err := s.connect(cmd.Context()); err != nil {
+	if err := s.connect(ctx); err != nil {
 		return err
 	}
 	s.hasTo = cmd.Flags().Changed("to")
 	if j.dated {
 		s.file.LastDay = s.lastDay()
 	}
-	r, err := j.do(cmd.Context())
+	r, err := j.do(ctx)
 	if err != nil {
-		return s.advise(err)
+		return s.advise(cmp.Or(context.Cause(ctx), err))
 	}
 	if err := s.print(r); err != nil {
 		return err
@@ -136,33 +145,10 @@ func (s *session) advise(err error) error {
 	switch {
 	case errors.Is(err, redisx.ErrEviction) && !strings.Contains(err.Error(), "--allow-eviction"):
 		return fmt.Errorf("%w (here, --allow-eviction)", err)
-	case errors.Is(err, redisx.ErrLayout) && s.inFormat1 && !s.storing:
+	case errors.Is(err, redisx.ErrLayout) && s.layout != nil && s.layout.Format1() && !s.storing:
 		return fmt.Errorf("%w; a report changes nothing, and 'tallybit upgrade' with the same --redis, --prefix and --name does that", err)
 	}
 	return err
-}
-
-// describe returns the line below a page's title.
-func (s *session) describe(j job) string {
-	parts := []string{s.prefix, s.name}
-	if len(s.paths) > 0 {
-		var files []string
-		for _, path := range s.paths {
-			files = append(files, filepath.Base(path))
-		}
-		parts = []string{strings.Join(files, ", ")}
-	}
-	parts = append(parts, s.subject)
-	for _, c := range s.file.Where {
-		parts = append(parts, c.String())
-	}
-	if s.file.NoAssets {
-		parts = append(parts, "no assets")
-	}
-	if j.dated {
-		parts = append(parts, "days in "+s.zone().String())
-	}
-	return strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), " · ")
 }
 
 func (s *session) check(cmd *cobra.Command, paths []string, j job) error {
@@ -218,96 +204,45 @@ func (s *session) close() {
 	}
 }
 
-func (s *session) space(kind string) (*store.Space, error) {
-	return store.NewSpace((*conn.Client)(s.client), kind, s.name)
-}
+func (s *session) hasFiles() bool { return len(s.input.Sources) > 0 }
 
-// stored returns the layout of the session's structure, or nil if a load is about to create it.
-func (s *session) stored(ctx context.Context, kind string) (*store.Layout, error) {
-	space, err := s.space(kind)
-	if err != nil {
-		return nil, err
+func (s *session) files(paths ...string) feed.Files {
+	f := feed.Files{Reader: feed.NewReader(&s.file, s.console), Console: s.console, Abort: s.abort, SayCounts: !s.storing}
+	for _, path := range paths {
+		f.Sources = append(f.Sources, input.File(path, s.stdin))
 	}
-	layout, err := space.Peek(ctx)
-	if errors.Is(err, redisx.ErrNotFound) {
-		if len(s.paths) > 0 {
-			return nil, nil
-		}
-		err = errors.New(err.Error() + "; 'tallybit inspect' lists what is, and --name and --prefix choose")
-	}
-	if err != nil {
-		return nil, err
-	}
-	s.inFormat1 = layout.Format1()
-	if s.inFormat1 && s.storing {
-		s.console.Say(fmt.Sprintf("%q is in format 1 and is being upgraded; older versions of Tallybit can then no longer use it", s.name))
-	}
-	return layout, nil
-}
-
-// adoptZone makes a stored structure's zone the one in which files are read, unless --zone names one.
-func (s *session) adoptZone(layout *store.Layout) (err error) {
-	if layout != nil && s.file.Zone == nil {
-		s.file.Zone, err = layout.Zone()
-	}
-	return err
-}
-
-// files returns the feed of the given paths.
-func (s *session) files(paths ...string) *feed.Files {
-	f := feed.NewFiles(paths, s.stdin, &s.file, s.console)
-	s.cleanups = append(s.cleanups, f.Close)
 	return f
 }
 
-func (s *session) form() report.Form {
-	switch {
-	case s.json:
-		return report.AsJSON
-	case s.csv:
-		return report.AsCSV
-	}
-	return report.AsText
+// copyStreams lets the files be read twice.
+func (s *session) copyStreams(ctx context.Context) error {
+	remove, err := s.input.CopyStreams(ctx)
+	s.cleanups = append(s.cleanups, remove)
+	return err
 }
 
-func (s *session) print(r report.Report) error {
-	s.console.Flush()
-	switch {
-	case s.printed:
-		return nil
-	case s.form() == report.AsText:
-		return report.Text(s.stdout, r, styleOf(s.stdout))
-	}
-	if note := report.Note(r); note != "" {
-		s.console.Say(note)
-	}
-	if s.form() == report.AsJSON {
-		return report.JSON(s.stdout, r)
-	}
-	return report.CSV(s.stdout, r)
-}
-
-func (s *session) draw(title, source string, reports ...report.Report) error {
-	if s.html == "" {
-		return nil
-	}
-	var page bytes.Buffer
-	if err := report.HTML(&page, title, source, reports...); err != nil {
+// readLayout looks up the session's structure, unless the files are about to create it.
+// They are then read in its zone, if --zone names none.
+func (s *session) readLayout(ctx context.Context, kind string) error {
+	space, err := store.NewSpace((*conn.Client)(s.client), kind, s.name)
+	if err != nil {
 		return err
 	}
-	return os.WriteFile(s.html, page.Bytes(), 0o666)
-}
-
-func styleOf(w io.Writer) report.Style {
-	file, ok := w.(*os.File)
-	if !ok || !term.IsTerminal(int(file.Fd())) || os.Getenv("TERM") == "dumb" {
-		return report.Style{}
+	layout, err := space.Peek(ctx)
+	switch {
+	case errors.Is(err, redisx.ErrNotFound) && s.hasFiles():
+		return nil
+	case errors.Is(err, redisx.ErrNotFound):
+		return fmt.Errorf("%w; 'tallybit inspect' lists what is, and --name and --prefix choose", err)
+	case err != nil:
+		return err
 	}
-	width, _, _ := term.GetSize(int(file.Fd()))
-	return report.Style{Width: cmp.Or(max(width, 0), 80), Color: os.Getenv("NO_COLOR") == "" && obeysEscapes()}
-}
-
-// obeysEscapes is false in the old console of Windows, which would show the codes as text.
-func obeysEscapes() bool {
-	return runtime.GOOS != "windows" || os.Getenv("WT_SESSION")+os.Getenv("TERM")+os.Getenv("TERM_PROGRAM") != ""
+	s.layout = layout
+	if layout.Format1() && s.storing {
+		s.console.Say(fmt.Sprintf("%q is in format 1 and is being upgraded; older versions of Tallybit can then no longer use it", s.name))
+	}
+	if s.file.Zone == nil && (kind == "signin" || kind == "uv") {
+		s.file.Zone, err = layout.Zone()
+	}
+	return err
 }

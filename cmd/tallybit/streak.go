@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/tallybit/tallybit/cmd/tallybit/internal/feed"
 	"github.com/tallybit/tallybit/cmd/tallybit/internal/report"
 	"github.com/tallybit/tallybit/period"
 	"github.com/tallybit/tallybit/redisx"
@@ -25,9 +26,10 @@ func (s *session) streakCommand() *cobra.Command {
 		RunE: s.reporting(job{title: "Streak", name: usersName, dated: true, do: func(ctx context.Context) (report.Report, error) {
 			users, err := s.population(ctx)
 			if err != nil {
-				return nil, err
+				return report.Report{}, err
 			}
-			return users.streak(ctx, user)
+			streak, err := users.streak(ctx, user)
+			return report.NewStreak(streak), err
 		}}),
 	}
 	s.activityFlags(cmd)
@@ -39,7 +41,7 @@ func (s *session) streakCommand() *cobra.Command {
 }
 
 func (u users[ID]) streak(ctx context.Context, user string) (report.Streak, error) {
-	if len(u.session.paths) > 0 {
+	if u.session.hasFiles() {
 		return u.streakInFiles(ctx, user)
 	}
 	return u.storedStreak(ctx, user)
@@ -66,20 +68,22 @@ func (u users[ID]) streakInFiles(ctx context.Context, user string) (report.Strea
 		last     period.Day
 		hasEvent bool
 	)
-	err := u.eachFileRow(ctx, func(row fileRow[ID]) error {
-		names.add(row.event)
-		last = max(last, row.day)
-		if s.event != "" && row.event != s.event {
-			return nil
-		}
-		hasEvent = true
-		if notAnID == nil && row.id == id {
-			days[row.day] = true
-		}
-		return nil
-	})
+	rows, err := feed.Read(ctx, s.input, u.parseRows)
 	if err != nil {
 		return report.Streak{}, err
+	}
+	for row, err := range rows {
+		if err != nil {
+			return report.Streak{}, err
+		}
+		names.add(row.event)
+		last = max(last, row.record.Day)
+		if s.event == "" || row.event == s.event {
+			hasEvent = true
+			if notAnID == nil && row.record.ID == id {
+				days[row.record.Day] = true
+			}
+		}
 	}
 	if !hasEvent {
 		return report.Streak{}, names.lack(s.event)
@@ -125,8 +129,7 @@ func programStreak[ID redisx.AnyID](ctx context.Context, r report.Streak, progra
 		return r, err
 	}
 	r.Current, r.Longest, r.Total = int64(status.Streak), int64(status.Longest), int64(status.Total)
-	days, err := program.Calendar(ctx, id, period.Span{First: r.Shown.First.Month().First, Last: r.Shown.Last.Month().Last})
-	r.SetDays(days)
+	r.Days, err = program.Calendar(ctx, id, period.Span{First: r.Shown.First.Month().First, Last: r.Shown.Last.Month().Last})
 	return r, err
 }
 
@@ -136,10 +139,7 @@ func (u users[ID]) eventStreak(ctx context.Context, r report.Streak, event signi
 	if err != nil || !ok {
 		return r, err
 	}
-	oldest, err := u.session.oldestKept(ctx)
-	if err != nil {
-		return r, err
-	}
+	oldest := u.session.oldestKept
 	if span.First < oldest {
 		u.session.console.Say(fmt.Sprintf("the days before %v have expired, so the figures count from then", oldest))
 	}
@@ -154,10 +154,7 @@ func (u users[ID]) eventStreak(ctx context.Context, r report.Streak, event signi
 
 // countStreak fills in a report from the days, in order, on which the user was active. It counts as signin.Status does.
 func countStreak(r *report.Streak, days []period.Day) {
-	var (
-		calendar []signin.CalendarDay
-		run      int64
-	)
+	var run int64
 	for i, day := range days {
 		if day > r.On {
 			break
@@ -170,7 +167,6 @@ func countStreak(r *report.Streak, days []period.Day) {
 		if day >= r.On-1 {
 			r.Current = run
 		}
-		calendar = append(calendar, signin.CalendarDay{Day: day, State: signin.Checked})
+		r.Days = append(r.Days, signin.CalendarDay{Day: day, State: signin.Checked})
 	}
-	r.SetDays(calendar)
 }

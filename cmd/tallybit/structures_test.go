@@ -24,6 +24,7 @@ func hit(visitor int, day, page string) string {
 var accessLog = hit(1, "2025-03-03", "/b?x=1") + hit(2, "2025-03-01", "/b") + hit(1, "2025-03-01", "/a") + hit(1, "2025-03-03", "/a") + hit(3, "2025-03-03", "/c")
 
 func TestVisitors(t *testing.T) {
+	t.Parallel()
 	_, at := server(t)
 	tallybit(t, accessLog+"junk\n", "load log - --json"+at).prints(t, `{"stored":5,"rejected":1}`).says(t, done, "line 6")
 	for line, want := range map[string]string{
@@ -39,6 +40,7 @@ func TestVisitors(t *testing.T) {
 }
 
 func TestAReportOverWholeMonthsCachesNothing(t *testing.T) {
+	t.Parallel()
 	e, at := server(t)
 	tallybit(t, accessLog+hit(1, "2025-05-05", "/a"), "load log -"+at).says(t, done)
 	keys := e.Keys(t)
@@ -47,6 +49,7 @@ func TestAReportOverWholeMonthsCachesNothing(t *testing.T) {
 }
 
 func TestNoViewIsLoadedTwice(t *testing.T) {
+	t.Parallel()
 	_, at := server(t)
 	load := func(views int64, logs ...string) {
 		t.Helper()
@@ -68,6 +71,7 @@ func TestNoViewIsLoadedTwice(t *testing.T) {
 }
 
 func TestOverlappingLogsAreRefused(t *testing.T) {
+	t.Parallel()
 	var lines []string
 	for i := range 12 {
 		lines = append(lines, fmt.Sprintf("192.0.2.%d - - [2025-03-0%dT10:00:%02dZ] \"GET / HTTP/1.1\" 200 1\n", i, 1+i/6, i))
@@ -91,6 +95,7 @@ func TestOverlappingLogsAreRefused(t *testing.T) {
 }
 
 func TestACappedFigureSaysSo(t *testing.T) {
+	t.Parallel()
 	e, at := server(t)
 	suite.Must(uv.Open(t.Context(), e.Client, siteName, uv.Config{Shards: 1, MaxPages: 1}))(t)
 	tallybit(t, accessLog, "load log -"+at).says(t, done)
@@ -103,6 +108,7 @@ func TestACappedFigureSaysSo(t *testing.T) {
 }
 
 func TestRowsThatOnlyTheStoreRefusesAreNamedByTheirLines(t *testing.T) {
+	t.Parallel()
 	e, at := server(t)
 	suite.Must(uv.Open(t.Context(), e.Client, siteName, uv.Config{KeepDays: 10}))(t)
 	fresh, old := hit(1, time.Now().UTC().Format(time.DateOnly), "/"), hit(1, "2001-01-01", "/")
@@ -111,6 +117,7 @@ func TestRowsThatOnlyTheStoreRefusesAreNamedByTheirLines(t *testing.T) {
 }
 
 func TestPlaces(t *testing.T) {
+	t.Parallel()
 	const places = "id,lat,lon\nmoved,10,10\npole,-90,0\neast,0,-179.99\nfar,0,170\nmoved,0,179.995\n"
 	_, at := server(t)
 	tallybit(t, places, "load places - --json"+at).prints(t, `{"stored":4,"rejected":1}`).
@@ -134,6 +141,7 @@ func numbers(from, to int) string {
 }
 
 func TestBloom(t *testing.T) {
+	t.Parallel()
 	known, unknown := file(t, "known", numbers(0, 2000)+"7\n"), file(t, "unknown", numbers(2000, 12_000))
 	_, at := server(t)
 	tallybit(t, numbers(0, 2000), "load items - --json"+at).prints(t, `{"stored":2000,"rejected":0}`)
@@ -152,6 +160,7 @@ func TestBloom(t *testing.T) {
 }
 
 func TestBloomListsItems(t *testing.T) {
+	t.Parallel()
 	known, checked := file(t, "known", "a\n=b\n"), file(t, "checked", "a\nx\x1b\n=b\n")
 	for flags, want := range map[string]string{
 		"maybe":         "a\n=b",
@@ -164,6 +173,7 @@ func TestBloomListsItems(t *testing.T) {
 }
 
 func TestInspectShowsEventsAndQueuesInShortLines(t *testing.T) {
+	t.Parallel()
 	e, at := server(t)
 	tallybit(t, "user,date,event\n"+strings.ReplaceAll("\n"+numbers(0, 40), "\n", "\nann,2025-03-04,event")[1:], "load activity - --event-column event"+at).says(t, done)
 	jobs := suite.Must(queue.Open(t.Context(), e.Client, "jobs", queue.Config{}))(t)
@@ -186,6 +196,7 @@ func TestInspectShowsEventsAndQueuesInShortLines(t *testing.T) {
 }
 
 func TestInspect(t *testing.T) {
+	t.Parallel()
 	e, at := server(t)
 	tallybit(t, "", "inspect --json"+at).prints(t, "[]")
 	tallybit(t, logins, "load activity - --dense 1-9 --zone Asia/Tokyo --name a:{b}*"+at).says(t, done)
@@ -203,6 +214,7 @@ func TestInspect(t *testing.T) {
 }
 
 func TestInspectListsFeeds(t *testing.T) {
+	t.Parallel()
 	e, at := server(t)
 	feeds := suite.Must(rank.OpenFeeds(t.Context(), e.Client, "comments", rank.FeedConfig{Cap: 5}))(t)
 	suite.OK(t, feeds.Feed("post:17").Push(t.Context(), rank.Item{ID: "c1"}))
@@ -212,6 +224,7 @@ func TestInspectListsFeeds(t *testing.T) {
 }
 
 func TestUsersTextStaysText(t *testing.T) {
+	t.Parallel()
 	const id = "=1+1;@x\x1b[2J\u009b\u202e<script>"
 	page := filepath.Join(t.TempDir(), "page.html")
 	places := "id,lat,lon\n" + id + ",1,1\n" + id + ",1,1\n" + id + ",99,1\n"

@@ -26,32 +26,27 @@ An application does the same when it opens them. Afterwards, programs built with
 an older Tallybit can no longer use them. If it is interrupted, run it again.`,
 		Example: "  tallybit upgrade --redis redis://localhost:6379 --name users",
 		Args:    cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			if s.target.URL == "" {
-				return usage("upgrade needs --redis URL")
-			}
-			s.storing = true
-			return s.perform(cmd, nil, job{title: "Upgrade", do: s.upgrade})
-		},
+		PreRun:  func(*cobra.Command, []string) { s.storing = true },
+		RunE:    s.onServer(job{title: "Upgrade", do: s.upgrade}),
 	}
 }
 
 func (s *session) upgrade(ctx context.Context) (report.Report, error) {
 	structures, _, err := inspect.Run(ctx, s.rdb, s.prefix, s.name)
 	if err != nil {
-		return nil, err
+		return report.Report{}, err
 	}
-	var upgraded report.Upgraded
+	var upgraded []report.Upgraded
 	for _, st := range structures {
 		if !st.InFormat1() {
 			continue
 		}
 		if err := s.openAsStored(ctx, st); err != nil {
-			return nil, fmt.Errorf("upgrade %s %q: %w", st.Kind, st.Name, err)
+			return report.Report{}, fmt.Errorf("upgrade %s %q: %w", st.Kind, st.Name, err)
 		}
-		upgraded = append(upgraded, report.UpgradedStructure{Kind: st.Kind, Name: st.Name})
+		upgraded = append(upgraded, report.Upgraded{Kind: st.Kind, Name: st.Name})
 	}
-	return upgraded, nil
+	return report.NewUpgraded(upgraded), nil
 }
 
 // openAsStored opens a structure with the settings that it has, which upgrades it.

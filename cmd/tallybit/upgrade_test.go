@@ -11,6 +11,7 @@ import (
 )
 
 func TestOnlyUpgradeChangesFormat1(t *testing.T) {
+	t.Parallel()
 	e, at := server(t)
 	e.NeedsReal(t, "the fixtures are dumps")
 	for _, name := range []string{"bloom", "nearby", "queue", "rank", "sets", "signin", "uv"} {
@@ -43,7 +44,7 @@ func TestOnlyUpgradeChangesFormat1(t *testing.T) {
 	suite.Equal(t, len(before) >= 4, true)
 	suite.Equal(t, snapshot(), stored)
 
-	suite.Equal(t, len(decode[report.Upgraded](t, tallybit(t, "", "upgrade --json"+at))), len(structures))
+	suite.Equal(t, len(decode[[]report.Upgraded](t, tallybit(t, "", "upgrade --json"+at))), len(structures))
 	tallybit(t, "", "upgrade --json"+at).prints(t, "[]")
 	for args, old := range before {
 		upgraded := tallybit(t, "a\n", args[0]+at, "--json", "--name", args[1]).says(t, done)

@@ -7,6 +7,7 @@ import (
 	"strconv"
 
 	"github.com/tallybit/tallybit/bloom"
+	"github.com/tallybit/tallybit/cmd/tallybit/internal/feed"
 	"github.com/tallybit/tallybit/cmd/tallybit/internal/report"
 	"github.com/tallybit/tallybit/nearby"
 	"github.com/tallybit/tallybit/period"
@@ -19,10 +20,6 @@ const (
 	weeks = 10
 	users = 20_000
 )
-
-func (t *tour) timeline() report.Timeline {
-	return report.Timeline{By: period.Weekly, Through: t.weeks.Last}
-}
 
 // logins simulates a growing product: each user has a habit, which fades, and later users stay longer.
 func (t *tour) logins() (records []signin.Record[int64]) {
@@ -44,7 +41,7 @@ func (t *tour) activity(ctx context.Context) error {
 		return err
 	}
 	login := people.Event("login")
-	loaded, err := login.Load(ctx, each(t.logins()))
+	loaded, err := login.Load(ctx, feed.Each(t.logins()))
 	if err != nil {
 		return err
 	}
@@ -56,7 +53,9 @@ func (t *tour) activity(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	active, retention := report.NewActive(t.timeline(), rows), report.NewRetention(t.timeline(), table, weeks-1, t.weeks.Last)
+	timeline := report.Timeline{By: period.Weekly, Through: t.weeks.Last}
+	active := report.NewActive(timeline, rows)
+	retention := report.NewRetention(report.Retention{Timeline: timeline, Periods: weeks - 1, LastDay: t.weeks.Last}, table)
 	t.drawn = append(t.drawn, retention, active)
 	t.say("%d logins, at one bit a user and day.\n", loaded.Stored)
 	t.show(active)
@@ -78,7 +77,7 @@ func (t *tour) checkIns(ctx context.Context) error {
 			past = append(past, signin.Record[string]{ID: user, Day: today - ago})
 		}
 	}
-	if _, err := daily.Load(ctx, each(past)); err != nil {
+	if _, err := daily.Load(ctx, feed.Each(past)); err != nil {
 		return err
 	}
 	for range 2 {
@@ -97,12 +96,11 @@ func (t *tour) checkIns(ctx context.Context) error {
 		Current: int64(status.Streak), Longest: int64(status.Longest), Total: int64(status.Total),
 		User: user, On: today, Shown: period.Span{First: period.Monthly.Add(today, -1).First, Last: today},
 	}
-	days, err := daily.Calendar(ctx, user, r.Shown)
+	r.Days, err = daily.Calendar(ctx, user, r.Shown)
 	if err != nil {
 		return err
 	}
-	r.SetDays(days)
-	t.show(r)
+	t.show(report.NewStreak(r))
 	return nil
 }
 
@@ -120,7 +118,7 @@ func (t *tour) visitors(ctx context.Context) error {
 			visits = append(visits, uv.Visit{Page: pages[popular.Uint64()], Visitor: visitor, At: (week.First + period.Day(i)).Start(nil)})
 		}
 	}
-	if _, err := site.Load(ctx, "demo", each(visits)); err != nil {
+	if _, err := site.Load(ctx, "demo", feed.Each(visits)); err != nil {
 		return err
 	}
 	total, err := site.Count(ctx, week)
@@ -153,7 +151,7 @@ func (t *tour) cars(ctx context.Context) error {
 			Point: nearby.Point{Lat: centre.Lat + 0.05*t.rand.NormFloat64(), Lon: centre.Lon + 0.06*t.rand.NormFloat64()},
 		}
 	}
-	if _, err := cars.Load(ctx, each(fleet)); err != nil {
+	if _, err := cars.Load(ctx, feed.Each(fleet)); err != nil {
 		return err
 	}
 	hits, err := cars.Search(ctx, nearby.Query{Center: centre, Radius: 3 * nearby.Kilometer, Tags: nearby.Tags{"status": "free"}, Limit: 3})

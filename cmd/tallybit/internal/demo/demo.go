@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"iter"
 	"math/rand/v2"
 
 	"github.com/tallybit/tallybit/cmd/tallybit/internal/report"
@@ -64,15 +63,5 @@ func (t *tour) say(format string, args ...any) {
 func (t *tour) show(r report.Report) {
 	if t.err == nil {
 		t.err = report.Text(t.out, r, t.style)
-	}
-}
-
-func each[T any](items []T) iter.Seq2[T, error] {
-	return func(yield func(T, error) bool) {
-		for _, item := range items {
-			if !yield(item, nil) {
-				return
-			}
-		}
 	}
 }

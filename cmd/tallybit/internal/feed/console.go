@@ -2,11 +2,11 @@ package feed
 
 import (
 	"bufio"
-	"fmt"
 	"io"
 	"strings"
 	"sync"
 
+	"github.com/tallybit/tallybit/cmd/tallybit/internal/input"
 	"github.com/tallybit/tallybit/cmd/tallybit/internal/report"
 )
 
@@ -36,7 +36,7 @@ func (c *Console) Say(message string) {
 }
 
 // Remark writes a message on one row, of which there may be millions.
-func (c *Console) Remark(where fmt.Stringer, message string) {
+func (c *Console) Remark(where input.Position, message string) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.remarks++

@@ -3,13 +3,10 @@ package feed
 import (
 	"context"
 	"errors"
-	"fmt"
 	"iter"
-	"sync/atomic"
+	"time"
 
 	"github.com/tallybit/tallybit/cmd/tallybit/internal/input"
-	"github.com/tallybit/tallybit/cmd/tallybit/internal/report"
-	"github.com/tallybit/tallybit/redisx"
 )
 
 const (
@@ -17,119 +14,74 @@ const (
 	queueDepth = 16
 )
 
-// ErrNoRows is the result of files in which no row could be used.
-var ErrNoRows = errors.New("no row could be used")
-
 // Parse reads one source, and passes each row that can be stored to emit. It
-// rejects the others itself: a load would describe only the first 1,000.
+// rejects the others itself, since only it knows their lines.
 type Parse[T any] func(r *input.Reader, src input.Source, emit func(T) error) error
 
-// Load is one of the library's bulk calls.
-type Load[T any] func(ctx context.Context, rows iter.Seq2[T, error]) (redisx.LoadReport, error)
-
-// Run reads the files and gives their rows to load. That is not started before
-// there is a row, so that a useless file creates nothing.
-func Run[T any](ctx context.Context, f *Files, parse Parse[T], load Load[T]) (report.Loaded, error) {
-	ctx, cancel := context.WithCancelCause(ctx)
-	defer cancel(nil)
-	p := newProducer[T](f)
-	defer f.showProgress(&p.reader.Bytes, &p.rows)()
+// Read starts to parse the files on another goroutine, and returns their rows, to be ranged over once.
+// It waits for the first of them, so that the caller creates nothing for a useless file.
+func Read[T any](ctx context.Context, f Files, parse Parse[T]) (iter.Seq2[T, error], error) {
+	f.Reader.Bytes.Store(0)
+	queue := make(chan []T, queueDepth)
 	// Nothing waits for this goroutine after a failure: a read of a terminal or a pipe cannot be interrupted.
 	go func() {
-		if err := p.produce(ctx, parse); err != nil {
-			cancel(err)
-		} else {
-			close(p.queue)
+		if err := produce(ctx, f, parse, queue); err != nil {
+			f.Abort(err)
+			return
 		}
+		f.sayCounts()
+		close(queue)
 	}()
-	var result redisx.LoadReport
-	if first := p.receive(ctx); first != nil {
-		var err error
-		result, err = load(ctx, p.rowsFrom(ctx, first))
-		if err != nil {
-			cancel(err)
+
+	start, ticks, rows := time.Now(), time.Tick(250*time.Millisecond), 0
+	// receive returns nil at the end, and when ctx is done.
+	receive := func() []T {
+		for {
+			select {
+			case batch := <-queue:
+				rows += len(batch)
+				return batch
+			case <-ticks:
+				f.showProgress(rows, start)
+			case <-ctx.Done():
+				return nil
+			}
 		}
 	}
-	for p.receive(ctx) != nil { //nolint:revive // A load may need only the first rows.
+	first := receive()
+	if err := ctx.Err(); err != nil {
+		return nil, err
 	}
-	if err := context.Cause(ctx); err != nil {
-		return report.Loaded{}, err
+	if first == nil {
+		return Each[T](nil), CheckUsed(f.Reader.Counts)
 	}
-	p.explain(result)
-	rows := report.Loaded{Stored: result.Stored, Rejected: p.rejected + result.Rejected, LeftOut: p.reader.LeftOut + p.reader.Later}
-	return rows, CheckUsed(rows)
+	return func(yield func(T, error) bool) {
+		for batch := first; batch != nil; batch = receive() {
+			for _, row := range batch {
+				if !yield(row, nil) {
+					return
+				}
+			}
+		}
+		if err := ctx.Err(); err != nil {
+			yield(*new(T), err)
+		}
+	}, nil
 }
 
-// Survey is Run for a first pass: it says nothing about rows, and leaves the files ready to be read again.
-func Survey[T any](ctx context.Context, f *Files, parse Parse[T], look func(context.Context, iter.Seq2[T, error]) error) error {
-	if err := f.keep(ctx); err != nil {
-		return err
-	}
-	quiet := *f
-	quiet.quiet = true
-	_, err := Run(ctx, &quiet, parse, func(ctx context.Context, rows iter.Seq2[T, error]) (redisx.LoadReport, error) {
-		return redisx.LoadReport{}, look(ctx, rows)
-	})
-	if errors.Is(err, ErrNoRows) {
-		return nil
-	}
-	return err
-}
-
-// CheckUsed returns ErrNoRows unless some row was stored.
-func CheckUsed(rows report.Loaded) error {
-	switch {
-	case rows.Stored > 0:
-		return nil
-	case rows.LeftOut > 0:
-		return fmt.Errorf("%w: %d were left out by the flags or by their dates, and %d rejected", ErrNoRows, rows.LeftOut, rows.Rejected)
-	case rows.Rejected == 0:
-		return fmt.Errorf("%w: the input has none", ErrNoRows)
-	}
-	return fmt.Errorf("%w: %d rejected, for the causes listed above", ErrNoRows, rows.Rejected)
-}
-
-type producer[T any] struct {
-	files    *Files
-	reader   *input.Reader
-	queue    chan []T
-	rows     atomic.Int64 // that were passed on
-	rejected int64
-	lines    lineMap
-}
-
-func newProducer[T any](f *Files) *producer[T] {
-	p := &producer[T]{files: f, queue: make(chan []T, queueDepth)}
-	p.reader = &input.Reader{Options: *f.options, Notice: f.console.Say, Reject: p.reject}
-	if f.quiet {
-		p.reader.Notice = func(string) {}
-	}
-	return p
-}
-
-func (p *producer[T]) reject(at input.Position, err error) {
-	p.rejected++
-	if !p.files.quiet {
-		p.files.console.Remark(at, "rejected: "+err.Error())
-	}
-}
-
-func (p *producer[T]) produce(ctx context.Context, parse Parse[T]) error {
+func produce[T any](ctx context.Context, f Files, parse Parse[T], queue chan<- []T) error {
 	batch := make([]T, 0, batchRows)
 	send := func() error {
 		select {
-		case p.queue <- batch:
+		case queue <- batch:
+			batch = make([]T, 0, batchRows)
+			return nil
 		case <-ctx.Done():
 			return input.Stop(ctx.Err())
 		}
-		p.rows.Add(int64(len(batch)))
-		batch = make([]T, 0, batchRows)
-		return nil
 	}
-	for _, src := range p.files.sources {
-		p.lines.newFile()
-		err := parse(p.reader, src, func(row T) error {
-			p.lines.add(p.reader)
+	for _, src := range f.Sources {
+		err := parse(f.Reader, src, func(row T) error {
 			batch = append(batch, row)
 			if len(batch) < batchRows {
 				return nil
@@ -146,40 +98,23 @@ func (p *producer[T]) produce(ctx context.Context, parse Parse[T]) error {
 	return send()
 }
 
-// receive returns nil at the end, and when ctx is done.
-func (p *producer[T]) receive(ctx context.Context) []T {
-	select {
-	case batch := <-p.queue:
-		return batch
-	case <-ctx.Done():
-		return nil
+// Survey is Read for a first pass, after CopyStreams. It says nothing about the rows, and does not count them.
+func Survey[T any](ctx context.Context, f Files, parse Parse[T]) (iter.Seq2[T, error], error) {
+	f.Reader = &input.Reader{Options: f.Reader.Options, Notice: func(string) {}, Reject: func(input.Position, error) {}}
+	rows, err := Read(ctx, f, parse)
+	if errors.Is(err, ErrNoRows) { // The second pass tells why.
+		return rows, nil
 	}
+	return rows, err
 }
 
-func (p *producer[T]) rowsFrom(ctx context.Context, first []T) iter.Seq2[T, error] {
+// Each makes a load's input of a slice.
+func Each[T any](items []T) iter.Seq2[T, error] {
 	return func(yield func(T, error) bool) {
-		for batch := first; batch != nil; batch = p.receive(ctx) {
-			for _, row := range batch {
-				if !yield(row, nil) {
-					return
-				}
+		for _, item := range items {
+			if !yield(item, nil) {
+				return
 			}
 		}
-		if err := ctx.Err(); err != nil {
-			yield(*new(T), err)
-		}
-	}
-}
-
-// explain reports the rows that only the load could judge, such as those of expired days.
-func (p *producer[T]) explain(result redisx.LoadReport) {
-	if later := p.reader.Later; later > 0 {
-		p.reader.Notice(fmt.Sprintf("rows after %v, which are left out: %d; a later --to takes them in", p.reader.LastDay, later))
-	}
-	for _, r := range result.Rejections {
-		p.files.console.Remark(p.lines.find(r.Position), "rejected: "+r.Err.Error())
-	}
-	if more := result.Rejected - int64(len(result.Rejections)); more > 0 {
-		p.files.console.Say(fmt.Sprintf("%d later rows were refused too; a load describes only the first %d", more, redisx.MaxRejections))
 	}
 }

@@ -4,10 +4,11 @@ package feed
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"os"
-	"sync/atomic"
+	"slices"
 	"time"
 
 	"github.com/tallybit/tallybit/cmd/tallybit/internal/input"
@@ -15,105 +16,103 @@ import (
 
 // Files is the input of a command.
 type Files struct {
-	paths   []string
-	sources []input.Source
-	options *input.Options
-	console *Console
-	size    int64 // in bytes, or -1 if it is unknown
-	copies  []string
-	quiet   bool
+	Sources []input.Source
+	// Reader has the options by which the files are read, and counts their rows.
+	Reader  *input.Reader
+	Console *Console
+	// Abort must cancel the context of the reading, with the file's error as the cause. So a load stores nothing more.
+	Abort context.CancelCauseFunc
+	// SayCounts has a reading end with the number of its rows, if some were not used.
+	SayCounts bool
 }
 
-// NewFiles returns the files at paths. The options are read when a pass begins.
-func NewFiles(paths []string, stdin io.Reader, options *input.Options, console *Console) *Files {
-	f := &Files{paths: paths, options: options, console: console}
-	for _, path := range paths {
-		f.sources = append(f.sources, input.File(path, stdin))
-		if size, regular := sizeOf(path); !regular {
-			f.size = -1
-		} else if f.size >= 0 {
-			f.size += size
+// NewReader returns a Reader whose messages go to the console.
+func NewReader(options *input.Options, console *Console) *input.Reader {
+	reject := func(at input.Position, err error) { console.Remark(at, "rejected: "+err.Error()) }
+	return &input.Reader{Options: options, Notice: console.Say, Reject: reject}
+}
+
+// ErrNoRows is the result of files in which no row could be used.
+var ErrNoRows = errors.New("no row could be used")
+
+// CheckUsed returns ErrNoRows unless some row was used.
+func CheckUsed(c input.Counts) error {
+	switch {
+	case c.Used > 0:
+		return nil
+	case c.LeftOut+c.Later > 0:
+		return fmt.Errorf("%w: %d were left out by the flags or by their dates, and %d rejected", ErrNoRows, c.LeftOut+c.Later, c.Rejected)
+	case c.Rejected == 0:
+		return fmt.Errorf("%w: the input has none", ErrNoRows)
+	}
+	return fmt.Errorf("%w: %d rejected, for the causes listed above", ErrNoRows, c.Rejected)
+}
+
+func (f Files) sayCounts() {
+	c := f.Reader.Counts
+	if c.Later > 0 {
+		f.Reader.Notice(fmt.Sprintf("rows after %v, which are left out: %d; a later --to takes them in", f.Reader.LastDay, c.Later))
+	}
+	switch {
+	case !f.SayCounts || c.Used == 0:
+	case c.LeftOut+c.Later > 0:
+		f.Reader.Notice(fmt.Sprintf("rows used: %d, rejected: %d, left out: %d", c.Used, c.Rejected, c.LeftOut+c.Later))
+	case c.Rejected > 0:
+		f.Reader.Notice(fmt.Sprintf("rows used: %d, rejected: %d", c.Used, c.Rejected))
+	}
+}
+
+func (f Files) showProgress(rows int, start time.Time) {
+	bytes, size := f.Reader.Bytes.Load(), int64(0)
+	for _, src := range f.Sources {
+		size += src.Size
+	}
+	line := fmt.Sprintf("%d rows, %.1f MB, %.0f s", rows, float64(bytes)/1e6, time.Since(start).Seconds())
+	if size > 0 && !slices.ContainsFunc(f.Sources, func(src input.Source) bool { return src.IsStream }) {
+		line = fmt.Sprintf("%d%% read, %s", min(100, 100*bytes/size), line)
+	}
+	f.Console.progress(line)
+}
+
+// CopyStreams copies each stream to a temporary file, so that it can be read twice. Always call remove, which deletes the copies.
+func (f Files) CopyStreams(ctx context.Context) (remove func(), err error) {
+	var copies []*os.File
+	remove = func() {
+		for _, file := range copies {
+			_ = file.Close()
+			_ = os.Remove(file.Name())
 		}
 	}
-	return f
-}
-
-func sizeOf(path string) (size int64, regular bool) {
-	info, err := os.Stat(path)
-	if path == input.Stdin || err != nil {
-		return 0, false
-	}
-	return info.Size(), info.Mode().IsRegular()
-}
-
-// keep copies each stream to a temporary file, so that it can be read twice.
-func (f *Files) keep(ctx context.Context) error {
-	for i, path := range f.paths {
-		if _, regular := sizeOf(path); regular {
+	for i, src := range f.Sources {
+		if !src.IsStream {
 			continue
 		}
 		file, err := os.CreateTemp("", "tallybit-")
 		if err != nil {
-			return err
+			return remove, err
 		}
-		f.copies = append(f.copies, file.Name())
+		copies = append(copies, file)
 		copied := make(chan error, 1)
-		go func() { copied <- drain(f.sources[i], file) }()
+		go func() { copied <- copyTo(file, src) }() // A read of a terminal or a pipe cannot be interrupted.
 		select {
 		case <-ctx.Done():
-			return ctx.Err()
+			return remove, ctx.Err()
 		case err := <-copied:
 			if err != nil {
-				return fmt.Errorf("%s: %w", f.sources[i].Name, err)
+				return remove, fmt.Errorf("%s: %w", src.Name, err)
 			}
 		}
-		f.sources[i].Open = input.File(file.Name(), nil).Open
+		f.Sources[i] = input.File(file.Name(), nil)
+		f.Sources[i].Name = src.Name
 	}
-	return nil
+	return remove, nil
 }
 
-func drain(src input.Source, to *os.File) error {
-	defer to.Close()
+func copyTo(to io.Writer, src input.Source) error {
 	from, err := src.Open()
 	if err != nil {
 		return err
 	}
-	defer func() { _ = from.Close() }()
-	if _, err := io.Copy(to, from); err != nil {
-		return err
-	}
-	return to.Close()
-}
-
-// Close deletes what Survey copied.
-func (f *Files) Close() {
-	for _, path := range f.copies {
-		_ = os.Remove(path)
-	}
-}
-
-// showProgress does so until stop is called.
-func (f *Files) showProgress(bytes, rows *atomic.Int64) (stop func()) {
-	ticker, stopped, ended := time.NewTicker(250*time.Millisecond), make(chan struct{}), make(chan struct{})
-	go func() {
-		defer close(ended)
-		for start := time.Now(); ; {
-			select {
-			case <-stopped:
-				return
-			case <-ticker.C:
-			}
-			line := fmt.Sprintf("%d rows, %.1f MB", rows.Load(), float64(bytes.Load())/1e6)
-			if f.size > 0 {
-				line = fmt.Sprintf("%d%% read, %s", min(100, 100*bytes.Load()/f.size), line)
-			}
-			f.console.progress(fmt.Sprintf("%s, %.0f s", line, time.Since(start).Seconds()))
-		}
-	}()
-	return func() {
-		ticker.Stop()
-		close(stopped)
-		<-ended
-		f.console.Flush()
-	}
+	_, err = io.Copy(to, from)
+	return errors.Join(err, from.Close())
 }

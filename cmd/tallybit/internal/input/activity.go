@@ -21,7 +21,8 @@ var (
 	eventNames = strings.Fields(`event eventname eventtype action step 事件`)
 )
 
-// Activity is one row that says that a user was active. Its strings are parts of a larger text: clone those that are kept.
+// Activity is one row that says that a user was active. The next row overwrites it,
+// and its strings are parts of a larger text, so clone those that are kept.
 type Activity struct {
 	ID  string
 	Day period.Day
@@ -32,8 +33,7 @@ type Activity struct {
 }
 
 // Activity reads who was active on which day, from a table or from JSON.
-func (r *Reader) Activity(src Source, use func(Activity) error) error {
-	const timeColumn = 1
+func (r *Reader) Activity(src Source, use func(*Activity) error) error {
 	sc := schema{
 		columns: []column{
 			idColumn:   {what: "id", flag: "--id", given: r.ID, names: userNames, fits: isID},
@@ -51,7 +51,8 @@ func (r *Reader) Activity(src Source, use func(Activity) error) error {
 	if r.Split != "" {
 		sc, splitColumn = sc.with(column{what: "split", flag: "--split", given: r.Split})
 	}
-	return r.eachRow(src, sc, func(row row) error {
+	a := new(Activity)
+	return r.eachRow(src, sc, func(row *row) error {
 		id := row.picked[idColumn]
 		m, day, err := r.when(row.picked[timeColumn])
 		if err != nil {
@@ -63,10 +64,10 @@ func (r *Reader) Activity(src Source, use func(Activity) error) error {
 		if day == 0 {
 			return errors.New("the day is 1970-01-01, which stands for a missing time")
 		}
-		if r.isLater(day) {
-			return nil
+		if err := r.checkLastDay(day); err != nil {
+			return err
 		}
-		a := Activity{ID: id, Day: day, Order: m.unix()}
+		a.ID, a.Day, a.Order = id, day, m.unix()
 		if eventColumn != notFound {
 			a.Event = row.picked[eventColumn]
 			if a.Event == "" {
@@ -83,7 +84,7 @@ func (r *Reader) Activity(src Source, use func(Activity) error) error {
 // guessTime takes the only column of times, where no header names any column.
 // An id can pass for a Unix time, so the surer spellings go first.
 func guessTime(rows [][]string, index []int, named bool) {
-	if named || index[1] != notFound {
+	if named || index[timeColumn] != notFound {
 		return
 	}
 	for _, mostDigits := range []int{0, len("20060102"), len("20060102150405")} {
@@ -92,7 +93,7 @@ func guessTime(rows [][]string, index []int, named bool) {
 			return len(digits) <= mostDigits && isTime(cell)
 		})
 		if len(columns) == 1 {
-			index[1] = columns[0]
+			index[timeColumn] = columns[0]
 		}
 		if len(columns) > 0 {
 			return
@@ -105,7 +106,7 @@ var zonedClock = regexp.MustCompile(`^T?\d\d?:\d\d[:.,\d]* ?(?i:[AP]M ?)?(?i:Z|U
 // findClock finds, beside a column of dates, one of clock times with offsets: they can move a row to another day.
 func findClock(header []string, rows [][]string, index []int) int {
 	hasClock := func(cell string) bool { return strings.Contains(cell, ":") }
-	if count(rows, index[1], hasClock) > 0 {
+	if count(rows, index[timeColumn], hasClock) > 0 {
 		return notFound
 	}
 	for i, name := range header {

@@ -22,18 +22,24 @@ type column struct {
 	fits func(cell string) bool
 }
 
-// schema is what a kind of table needs. The id is its first column, and the second tells data from a header.
+// schema is what a kind of table needs. A row with a time or a latitude, which is the second column, is data and not a header.
 type schema struct {
 	columns []column
 	// guess finds columns by their values, and fills in their entries of index. named says that a header names some.
 	guess func(rows [][]string, index []int, named bool)
-	// findClock, if set, returns the column that continues the second one, or notFound.
+	// findClock, if set, returns the column of clock times that belong to the dates, or notFound.
 	findClock func(header []string, rows [][]string, index []int) int
 	// idIsOptional is set for places: any spare column can name them, or else their rows' numbers.
 	idIsOptional bool
 }
 
-const idColumn = 0
+// Activity has an id and a time, and places have an id, a latitude and a longitude.
+const (
+	idColumn   = 0
+	timeColumn = 1
+	latColumn  = 1
+	lonColumn  = 2
+)
 
 // with returns the schema with one more column, and that column's index.
 func (sc schema) with(c column) (schema, int) {
@@ -132,8 +138,8 @@ func (sc schema) checkFound(index []int, cells []string) error {
 	if sc.idIsOptional {
 		return nil
 	}
-	if index[idColumn] == index[1] {
-		return fmt.Errorf("%s and %s name the same column", sc.columns[idColumn].flag, sc.columns[1].flag)
+	if index[idColumn] == index[timeColumn] {
+		return fmt.Errorf("%s and %s name the same column", sc.columns[idColumn].flag, sc.columns[timeColumn].flag)
 	}
 	return sc.checkBareID(cells, index[idColumn])
 }
@@ -250,7 +256,7 @@ func checkID(id string) error {
 
 func isID(cell string) bool { return checkID(cell) == nil }
 
-// checkID also refuses an id in which the decoder has replaced bytes, since different ids could have become the same.
+// checkID is the function of that name, but also refuses an id in which the decoder has replaced bytes, since different ids could have become the same.
 func (r *Reader) checkID(id string) error {
 	if r.Encoding != nil && strings.Contains(id, "\uFFFD") {
 		return fmt.Errorf("the id %s has bytes that are not text in this --encoding", quote(id))

@@ -9,7 +9,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"os"
 	"strings"
 	"sync/atomic"
@@ -36,14 +35,21 @@ type Source struct {
 	// Name is what messages call it.
 	Name string
 	Open func() (io.ReadCloser, error)
+	// IsStream is set for a pipe or a terminal, which can be read only once. Size is in bytes, and 0 for a stream.
+	IsStream bool
+	Size     int64
 }
 
 // File returns the source at path, which is stdin for Stdin.
 func File(path string, stdin io.Reader) Source {
 	if path == Stdin {
-		return Source{Name: "stdin", Open: func() (io.ReadCloser, error) { return io.NopCloser(stdin), nil }}
+		return Source{Name: "stdin", IsStream: true, Open: func() (io.ReadCloser, error) { return io.NopCloser(stdin), nil }}
 	}
-	return Source{Name: path, Open: func() (io.ReadCloser, error) { return os.Open(path) }}
+	src := Source{Name: path, IsStream: true, Open: func() (io.ReadCloser, error) { return os.Open(path) }}
+	if info, err := os.Stat(path); err == nil && info.Mode().IsRegular() {
+		src.IsStream, src.Size = false, info.Size()
+	}
+	return src
 }
 
 // Position is where a row starts.
@@ -84,22 +90,37 @@ type Options struct {
 // function that may reject the row, by returning an error, or end the reading,
 // by returning one wrapped with Stop.
 type Reader struct {
-	Options
+	*Options
 	Reject func(Position, error)
 	// Notice is told what was assumed about a file.
 	Notice func(string)
 	// Bytes counts what was read, before unpacking.
 	Bytes atomic.Int64
-	// LeftOut counts the rows that Where or NoAssets left out, and Later those after LastDay.
-	LeftOut, Later int64
+	// Counts covers all sources so far.
+	Counts Counts
 
 	times  timeParser
 	places int64 // the rows of places so far, in all sources
 
 	// These describe the present source.
-	at                 Position
-	accepted, rejected int64
+	at       Position
+	anyGood  bool
+	rejected int64
 }
+
+// Counts says what became of the rows.
+type Counts struct {
+	Used, Rejected int64
+	// LeftOut is the rows that Where or NoAssets left out, and Later those after LastDay.
+	LeftOut, Later int64
+}
+
+// A function that is given a row returns one of these if the row is neither used nor rejected.
+var (
+	errNotARow = errors.New("a blank row, a header or a comment")
+	errLeftOut = errors.New("left out by a flag")
+	errLater   = errors.New("left out for its day")
+)
 
 // At returns the position of the row that is being passed on.
 func (r *Reader) At() Position { return r.at }
@@ -108,16 +129,15 @@ func (r *Reader) notice(format string, args ...any) {
 	r.Notice(r.at.File + ": " + fmt.Sprintf(format, args...))
 }
 
-// isLater reports whether the present row is left out for its day. It names the first few such rows.
-func (r *Reader) isLater(day period.Day) bool {
+// checkLastDay leaves out the present row if its day is too late. It names the first few such rows.
+func (r *Reader) checkLastDay(day period.Day) error {
 	if r.LastDay == 0 || day <= r.LastDay {
-		return false
+		return nil
 	}
-	r.Later++
-	if r.Later <= 10 {
+	if r.Counts.Later < 10 {
 		r.notice("line %d: left out: %v is after %v", r.at.Line, day, r.LastDay)
 	}
-	return true
+	return errLater
 }
 
 type stopError struct{ error }
@@ -129,18 +149,32 @@ func Stop(err error) error { return stopError{err} }
 
 // finishRow counts the present row and reports its error. It returns an error if the reading must end.
 func (r *Reader) finishRow(err error) error {
-	if err == nil {
-		r.accepted++
+	switch err { //nolint:errorlint // These are never wrapped.
+	case errNotARow:
 		return nil
+	case nil:
+		r.Counts.Used++
+	case errLeftOut:
+		r.Counts.LeftOut++
+	case errLater:
+		r.Counts.Later++
+	default:
+		return r.reject(err)
 	}
+	r.anyGood = true
+	return nil
+}
+
+func (r *Reader) reject(err error) error {
 	if _, fatal := errors.AsType[stopError](err); fatal {
 		return fmt.Errorf("line %d: %w", r.at.Line, err)
 	}
 	r.Reject(r.at, err)
 	r.rejected++
+	r.Counts.Rejected++
 	switch {
-	case r.accepted == 0 && r.rejected == maxLeadingRejections:
-		return fmt.Errorf("the first %d rows were all rejected, so the rest was not read; the last because %w", r.rejected, err)
+	case !r.anyGood && r.rejected == maxLeadingRejections:
+		return fmt.Errorf("the first %d rows were all rejected, so the rest was not read; the last because %s", r.rejected, err.Error())
 	case r.rejected > spareRejections+r.Bytes.Load():
 		return fmt.Errorf("%d rows were rejected, more than the packed file has bytes, so the rest was not read", r.rejected)
 	}
@@ -149,29 +183,21 @@ func (r *Reader) finishRow(err error) error {
 
 // read opens src as text for parse, and puts its name before any error.
 func (r *Reader) read(src Source, parse func(*text) error) error {
-	r.at, r.accepted, r.rejected = Position{File: src.Name}, 0, 0
+	r.at, r.anyGood, r.rejected = Position{File: src.Name}, false, 0
 	r.times.order = r.Order
-	err := r.openAndParse(src, parse)
-	if pathErr, ok := err.(*fs.PathError); ok { //nolint:errorlint // Only a bare one repeats the name.
-		err = pathErr.Err
+	file, err := src.Open()
+	if err != nil {
+		return err // It names the file.
+	}
+	defer func() { _ = file.Close() }()
+	t, err := openText(src.Name, countingReader{from: file, count: &r.Bytes}, r.Encoding)
+	if err == nil {
+		err = parse(t)
 	}
 	if err != nil {
 		return fmt.Errorf("%s: %w", src.Name, err)
 	}
 	return nil
-}
-
-func (r *Reader) openAndParse(src Source, parse func(*text) error) error {
-	file, err := src.Open()
-	if err != nil {
-		return err
-	}
-	defer func() { _ = file.Close() }()
-	t, err := openText(src.Name, countingReader{from: file, count: &r.Bytes}, r.Encoding)
-	if err != nil {
-		return err
-	}
-	return parse(t)
 }
 
 type countingReader struct {
@@ -185,48 +211,26 @@ func (c countingReader) Read(p []byte) (int, error) {
 	return n, err
 }
 
-// eachRawLine passes on every line that is not empty.
-func (r *Reader) eachRawLine(t *text, use func(line string) error) error {
-	for {
-		line, err := t.nextLine()
+// each passes on the text of each row, and counts what becomes of it.
+func (r *Reader) each(t *text, rows rawRows, use func(row string) error) error {
+	for row, err := range rows {
 		r.at.Line = t.line
-		switch {
-		case err == nil && line == "":
-			continue
-		case err == nil:
-			err = use(line)
-		case errors.Is(err, io.EOF):
-			return nil
-		case !errors.Is(err, errTooLong):
+		if err == nil {
+			err = use(row)
+		} else if !errors.Is(err, errTooLong) {
 			return err
-		}
-		if err != nil && errors.Is(err, errNotARow) {
-			continue
 		}
 		if err := r.finishRow(err); err != nil {
 			return err
 		}
 	}
+	return nil
 }
-
-// eachLine passes on every line that is not blank, trimmed.
-func (r *Reader) eachLine(t *text, use func(line string) error) error {
-	return r.eachRawLine(t, func(line string) error {
-		line = trim(line)
-		if line == "" {
-			return errNotARow
-		}
-		return use(line)
-	})
-}
-
-// errNotARow says that a line is blank, a header or a comment, and so neither used nor rejected.
-var errNotARow = errors.New("not a row")
 
 // Items reads one item a line, without the spaces around it.
 func (r *Reader) Items(src Source, use func(item string) error) error {
 	return r.read(src, func(t *text) error {
-		return r.eachLine(t, func(line string) error { return use(strings.Clone(line)) })
+		return r.each(t, t.lines(trim), func(line string) error { return use(strings.Clone(line)) })
 	})
 }
 
@@ -253,11 +257,4 @@ func isDigit(c byte) bool { return '0' <= c && c <= '9' }
 
 func startsWithDigit(s string) bool { return s != "" && isDigit(s[0]) }
 
-func isDigits(s string) bool {
-	for i := range len(s) {
-		if !isDigit(s[i]) {
-			return false
-		}
-	}
-	return s != ""
-}
+func isDigits(s string) bool { return s != "" && strings.TrimLeft(s, "0123456789") == "" }

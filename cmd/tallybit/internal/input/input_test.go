@@ -17,6 +17,7 @@ import (
 
 	"github.com/tallybit/tallybit/internal/suite"
 	"github.com/tallybit/tallybit/period"
+	"github.com/tallybit/tallybit/uv"
 )
 
 // outcome is all that a reading said.
@@ -28,7 +29,7 @@ type outcome struct {
 type kind func(r *Reader, src Source, add func(...any)) error
 
 func activity(r *Reader, src Source, add func(...any)) error {
-	return r.Activity(src, func(a Activity) error {
+	return r.Activity(src, func(a *Activity) error {
 		add(strings.TrimSpace(fmt.Sprintln(a.ID, a.Day, a.Event, a.Split)))
 		return nil
 	})
@@ -39,7 +40,7 @@ func places(r *Reader, src Source, add func(...any)) error {
 }
 
 func hits(r *Reader, src Source, add func(...any)) error {
-	return r.Log(src, func(h Hit) error { add(h.Visitor, h.Page, h.At.UTC().Format(time.RFC3339)); return nil })
+	return r.Log(src, func(h uv.Visit) error { add(h.Visitor, h.Page, h.At.UTC().Format(time.RFC3339)); return nil })
 }
 
 func items(r *Reader, src Source, add func(...any)) error {
@@ -52,7 +53,7 @@ func source(name string, content io.Reader) Source {
 
 func readSource(k kind, src Source, o Options) (out outcome) {
 	r := &Reader{
-		Options: o,
+		Options: &o,
 		Reject:  func(at Position, err error) { out.rejected = append(out.rejected, fmt.Sprintf("%d: %v", at.Line, err)) },
 		Notice:  func(notice string) { out.notices = append(out.notices, notice) },
 	}
@@ -83,6 +84,7 @@ func (o outcome) has(t *testing.T, rows []string, rejected ...string) {
 var twoLogins = []string{"7 2025-03-04", "ann 2025-03-14"}
 
 func TestActivityAsPeopleSaveIt(t *testing.T) {
+	t.Parallel()
 	const clean = "user_id,date\n7,2025-03-04\nann,2025-03-14\n"
 	for name, text := range map[string]string{
 		"clean":              clean,
@@ -119,6 +121,7 @@ func TestActivityAsPeopleSaveIt(t *testing.T) {
 }
 
 func TestColumnsAndSeparatorsCanBeGiven(t *testing.T) {
+	t.Parallel()
 	const named = "price::who::when it was\n1::7::2025-03-04\n2::ann::2025-03-14\n"
 	for _, o := range []Options{{ID: "WHO", Time: "when it was"}, {ID: "2", Time: "3"}, {ID: "who", Time: "3"}} {
 		o.Sep = "::"
@@ -131,6 +134,7 @@ func TestColumnsAndSeparatorsCanBeGiven(t *testing.T) {
 }
 
 func TestARowsOwnIDIsNotTakenForTheUser(t *testing.T) {
+	t.Parallel()
 	for other, text := range map[string]string{
 		"buyer_id": "id,buyer_id,date\n1,7,2025-03-04\n2,ann,2025-03-14\n",
 		"buyerId":  "UUID,buyerId,date\n1,7,2025-03-04\n2,ann,2025-03-14\n",
@@ -144,26 +148,31 @@ func TestARowsOwnIDIsNotTakenForTheUser(t *testing.T) {
 }
 
 func TestAProgramsWordForNothingIsNoUser(t *testing.T) {
+	t.Parallel()
 	read(activity, "user,date\nNone,2025-03-04\nundefined,2025-03-04\n<NA>,2025-03-04\n", Options{}).has(t, nil, "2 missing", "3 missing", "4 missing")
 }
 
 func TestADetachedZoneBelongsToItsTime(t *testing.T) {
+	t.Parallel()
 	read(activity, "user time\nann 2025-03-04 22:00:00 -08\nbob 2025-03-04 22:00:00 PST\n", Options{}).has(t, []string{"ann 2025-03-05"}, "3 ambiguous")
 }
 
 func TestAGuessIsAnnounced(t *testing.T) {
+	t.Parallel()
 	out := read(activity, "1790000000,2025-03-04\n", Options{})
 	out.has(t, []string{"1790000000 2025-03-04"})
 	suite.Equal(t, out.notices, []string{"file: reading column 1 as the id, column 2 as the time; to choose, use --id, --time"})
 }
 
 func TestDataAboveTheHeaderIsAnnounced(t *testing.T) {
+	t.Parallel()
 	out := read(activity, "8,2025-03-01\nuser,date\n7,2025-03-04\nann,2025-03-14\n", Options{})
 	out.has(t, twoLogins)
 	suite.Equal(t, out.notices, []string{"file: the header is on line 2; rows above it that look like data, and are left out: 1"})
 }
 
 func TestAnUnclearTableNamesTheFlag(t *testing.T) {
+	t.Parallel()
 	for _, c := range []struct {
 		text  string
 		o     Options
@@ -187,9 +196,10 @@ func TestAnUnclearTableNamesTheFlag(t *testing.T) {
 }
 
 func TestABadRowSpoilsNoOther(t *testing.T) {
+	t.Parallel()
 	read(activity, strings.Join([]string{
 		"user,date,note", `7,2025-03-04,"two`, `lines"`, `8,2025-02-30`, `,2025-03-04`, `9`, `"9,2025-03-04,open`, `NULL,2025-03-04`,
-		`1.79E+18,2025-03-04`, `9,45720`, `Smith, J,2025-03-04,x`, "9,2025-03-04," + strings.Repeat("x", 3*headSize), `9,1969-12-31`, `ann,2025-03-14,"fine"`,
+		`1.79E+18,2025-03-04`, `9,45720`, `Smith, J,2025-03-04,x`, "9,2025-03-04," + strings.Repeat("x", 3*blockSize), `9,1969-12-31`, `ann,2025-03-14,"fine"`,
 	}, "\n"), Options{}).has(t, twoLogins,
 		"4: calendar", "5: id is empty", "6: ends before the time", "7: never closed", "8: missing value",
 		"9: rounded", "10: spreadsheet", "11: needs quotes", "12: 256 KiB", "13: 1970")
@@ -199,11 +209,13 @@ func TestABadRowSpoilsNoOther(t *testing.T) {
 }
 
 func TestLongIDsInJSONKeepTheirDigits(t *testing.T) {
+	t.Parallel()
 	read(activity, `{"id":1790000000000000001,"ts":1741083630123}`, Options{}).has(t, []string{"1790000000000000001 2025-03-04"})
 }
 
 // The file spans several blocks, so rows, quotes and line ends lie across their borders.
 func TestCellsEqualThoseThatEncodingCSVWrote(t *testing.T) {
+	t.Parallel()
 	r := rand.New(rand.NewPCG(1, 1))
 	noise := func() string {
 		b := make([]byte, r.IntN(60))
@@ -219,7 +231,7 @@ func TestCellsEqualThoseThatEncodingCSVWrote(t *testing.T) {
 	w := csv.NewWriter(&text)
 	w.UseCRLF = true
 	suite.OK(t, w.Write([]string{"note", "user", "date"}))
-	for text.Len() < 3*headSize {
+	for text.Len() < 3*blockSize {
 		id, day := noise(), period.Day(1+r.IntN(40_000)).String()
 		want = append(want, id+" "+day)
 		suite.OK(t, w.Write([]string{noise(), id, day}))
@@ -230,6 +242,7 @@ func TestCellsEqualThoseThatEncodingCSVWrote(t *testing.T) {
 }
 
 func TestPlacesAsPeopleSaveThem(t *testing.T) {
+	t.Parallel()
 	const features = `{"type":"Feature","id":"a","properties":{"lat":1},"geometry":{"type":"Point","coordinates":[116.5,39.25,50]}}` + "%s" +
 		`{"geometry":{"coordinates":[-179.5,-16],"type":"Point"},"properties":{"id":"b"},"type":"Feature"}`
 	for name, text := range map[string]string{
@@ -249,15 +262,17 @@ func TestPlacesAsPeopleSaveThem(t *testing.T) {
 }
 
 func TestBadPlaces(t *testing.T) {
+	t.Parallel()
 	read(places, "id,lat,lon\na,NaN,1\nb,39,25,116,5\nc,1,\nd,-1S,2\ne,1,2\n", Options{}).has(t, []string{"e 1 2"},
 		"2: latitude", "3: needs quotes", "4: longitude", "5: latitude")
-	huge := `{"type":"Feature","geometry":{"type":"Polygon","coordinates":[[` + strings.Repeat("[1,2],\n", headSize/2) + `[1,2]]]}},`
+	huge := `{"type":"Feature","geometry":{"type":"Polygon","coordinates":[[` + strings.Repeat("[1,2],\n", blockSize/2) + `[1,2]]]}},`
 	out := read(places, `{"type":"FeatureCollection","features":[`+"\n"+`{"type":"Feature","geometry":{"type":"Point","coordinates":[2,1]}},`+"\n"+huge+"\n"+
 		`{"type":"Feature","geometry":null},{"type":"Feature","geometry":{"type":"Point","coordinates":[4,3]}}]}`, Options{})
-	out.has(t, []string{"1 1 2", "3 3 4"}, "3: 256 KiB", fmt.Sprintf("%d: not a Point", headSize/2+4))
+	out.has(t, []string{"1 1 2", "3 3 4"}, "3: 256 KiB", fmt.Sprintf("%d: not a Point", blockSize/2+4))
 }
 
 func TestLogLines(t *testing.T) {
+	t.Parallel()
 	const stamp = ` - - [17/May/2015:10:05:03 +0000] `
 	for line, want := range map[string]string{
 		`192.0.2.1` + stamp + `"GET /a%20b?x=1 HTTP/1.1" 404 0`:                     "192.0.2.1 /a%20b",
@@ -282,11 +297,13 @@ func TestLogLines(t *testing.T) {
 }
 
 func TestItems(t *testing.T) {
+	t.Parallel()
 	longest := strings.Repeat("x", MaxLine)
 	read(items, "\ufeffa,b\r\n\r\n c \n"+longest+"\n"+longest+"x\nd", Options{}).has(t, []string{"a,b", "c", longest, "d"}, "5: 256 KiB")
 }
 
 func TestPackedFiles(t *testing.T) {
+	t.Parallel()
 	var packed bytes.Buffer
 	w := gzip.NewWriter(&packed)
 	suite.Must(io.WriteString(w, "user,date\n7,2025-03-04\nann,2025-03-14\n"))(t)
@@ -312,7 +329,7 @@ func TestMemoryDoesNotGrowWithTheFile(t *testing.T) {
 	row := "ann,2025-03-14," + strings.Repeat("x", 1008) + "\n"
 	rows, src := 0, source("file", io.LimitReader(&repeated{text: row}, 64<<20))
 	var stats runtime.MemStats
-	suite.OK(t, activity(&Reader{Notice: func(string) {}}, src, func(...any) {
+	suite.OK(t, activity(&Reader{Options: new(Options), Notice: func(string) {}}, src, func(...any) {
 		if rows++; rows == 60<<10 {
 			runtime.GC()
 			runtime.ReadMemStats(&stats)
@@ -339,7 +356,7 @@ func FuzzReaders(f *testing.F) {
 			t.Skip()
 		}
 		lines := int64(1 + strings.Count(text, "\n") + strings.Count(text, "\r"))
-		r := &Reader{Options: Options{Sep: sep}, Notice: func(string) {}}
+		r := &Reader{Options: &Options{Sep: sep}, Notice: func(string) {}}
 		r.Reject = func(at Position, _ error) {
 			if at.Line < 1 || at.Line > lines {
 				t.Errorf("line %d of %d", at.Line, lines)

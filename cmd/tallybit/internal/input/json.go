@@ -23,133 +23,123 @@ var (
 	featureList = regexp.MustCompile(`"features"\s*:\s*\[`)
 	// wrappedList matches where the records begin in the answer of an API, such as {"data": [{…}]}.
 	wrappedList = regexp.MustCompile(`\A\{\s*"(?i:data|items|records|rows|results|events)"\s*:\s*\[`)
+	// moreRecords matches a second list or object after the end of a list, or after the end of the object around it.
+	moreRecords = regexp.MustCompile(`\A[\s,]*[\[{]|[}\]]\s*[\[{]|"features"\s*:\s*\[`)
 )
 
-func findJSON(t *text) []int {
-	return jsonStart.FindStringSubmatchIndex(t.head[:min(len(t.head), 16<<10)])
+// findJSON reports whether the text is JSON, and returns what stands before the JSON.
+func (t *text) findJSON() (title string, ok bool) {
+	match := jsonStart.FindStringSubmatchIndex(t.peek(16 << 10))
+	if match == nil {
+		return "", false
+	}
+	return t.peek(match[2]), true
 }
 
-func isJSON(t *text) bool { return findJSON(t) != nil }
-
-// eachRecord passes on the text of each record. Where each has a line of its own, a broken one spoils no other.
-func (r *Reader) eachRecord(t *text, use func(text string) error) error {
-	match := findJSON(t)
-	if match == nil {
-		return nil
-	}
-	start := match[2]
-	document := t.head[start:]
-	list := wrappedList.FindStringIndex(document)
+// records returns the records of the JSON that follows title. Where each has a line of its own, a broken one spoils no other.
+func (t *text) records(title string) rawRows {
+	document := t.peek(blockSize)[len(title):]
+	list := wrappedList.FindString(document)
 	// Some applications have a member of their own called "features".
 	if strings.Contains(document, `"FeatureCollection"`) || strings.Contains(document, `"Feature"`) {
 		if features := featureList.FindStringIndex(document[:min(len(document), MaxLine)]); features != nil {
-			list = features
+			list = document[:features[1]]
 		}
 	}
-	switch {
-	case list != nil:
-		t.skip(t.head[:start+list[1]-len("[")])
-		return r.eachInList(newJSONStream(t), use)
-	case document[0] == '[':
-		t.skip(t.head[:start])
-		return r.eachInList(newJSONStream(t), use)
-	case hasRecordLines(document):
-		return r.eachLine(t, func(line string) error { return use(strings.Trim(line, recordSeparator+",")) })
+	inList := list != "" || document[0] == '['
+	if !inList && hasRecordLines(document) {
+		return t.lines(trimRecord)
 	}
-	t.skip(t.head[:start])
-	return r.eachValue(newJSONStream(t), use)
+	t.skip(title + strings.TrimSuffix(list, "["))
+	return func(yield func(string, error) bool) {
+		s := &jsonStream{from: t, line: t.line + 1}
+		s.decoder = json.NewDecoder(s)
+		if err := s.eachValue(inList, yield); err != nil {
+			yield("", err)
+		}
+	}
 }
 
-// hasRecordLines reports whether one of the first lines is a whole record.
+func trimRecord(line string) string {
+	return trim(strings.TrimRight(strings.TrimPrefix(trim(line), recordSeparator), ","))
+}
+
+// hasRecordLines reports whether one of the first lines is a whole record. An indented one may be part of a larger record.
 func hasRecordLines(document string) bool {
 	for line := range strings.Lines(document) {
-		line = strings.TrimRight(strings.TrimPrefix(line, recordSeparator), " \t\n,")
-		if strings.HasPrefix(line, "{") && (len(line) > MaxLine || json.Valid([]byte(line))) {
+		line = strings.TrimPrefix(line, recordSeparator)
+		if strings.HasPrefix(line, "{") && (len(line) > MaxLine || json.Valid([]byte(trimRecord(line)))) {
 			return true
 		}
 	}
 	return false
 }
 
-// eachInList passes on the values of the list that starts next.
-func (r *Reader) eachInList(s *jsonStream, use func(text string) error) error {
-	if _, err := s.decoder.Token(); err != nil {
-		return s.explain(err)
-	}
-	if err := r.eachValue(s, use); err != nil {
-		return err
-	}
-	if _, err := s.decoder.Token(); err != nil {
-		return s.explain(err)
-	}
-	line := s.line()
-	rest, err := io.ReadAll(io.LimitReader(io.MultiReader(s.decoder.Buffered(), s.from), headSize))
-	if moreRecords.Match(rest) {
-		return fmt.Errorf("line %d: more records follow the end of the JSON list; give each list as a file of its own", line)
-	}
-	return err
-}
-
-// moreRecords matches a second list or object after the end of a list, or after the end of the object around it.
-var moreRecords = regexp.MustCompile(`\A[\s,]*[\[{]|[}\]][\s\x1e]*[\[{]|"features"\s*:\s*\[`)
-
-// eachValue passes on values up to the end of the present list, or of the file.
-func (r *Reader) eachValue(s *jsonStream, use func(text string) error) error {
-	var value json.RawMessage
-	for s.decoder.More() {
-		if err := s.decoder.Decode(&value); err != nil {
-			return s.explain(err)
-		}
-		s.sinceValue = 0
-		r.at.Line = s.line() - int64(bytes.Count(value, []byte("\n")))
-		err := errTooLong
-		if len(value) <= MaxLine {
-			err = use(string(value))
-		}
-		if err := r.finishRow(err); err != nil {
-			return err
-		}
-	}
-	return s.failure
-}
-
 // jsonStream lets a json.Decoder read a text, and adds line numbers and a limit on one value.
 type jsonStream struct {
-	decoder    *json.Decoder
-	from       io.Reader
-	lines      lineCounter // that the decoder has been given
-	sinceValue int         // bytes read since the last whole value
-	failure    error       // of from
+	decoder *json.Decoder
+	from    *text
+	// pending is what the decoder has read past the last value. It starts at this offset and on this line.
+	pending      bytes.Buffer
+	offset, line int64
+	failure      error // of from
 }
 
-func newJSONStream(t *text) *jsonStream {
-	s := &jsonStream{from: t, lines: lineCounter(t.line)}
-	s.decoder = json.NewDecoder(s)
-	return s
-}
-
-// Read gives the decoder little at a time, unless a value is long, so that line has little to count.
 func (s *jsonStream) Read(p []byte) (int, error) {
-	if s.sinceValue > maxSkipped {
-		s.failure = fmt.Errorf("a JSON record is %w", errTooLong)
+	if s.pending.Len() > maxSkipped {
+		s.failure = fmt.Errorf("a JSON record is longer than %d MiB", maxSkipped>>20)
 		return 0, s.failure
 	}
-	p = p[:min(len(p), max(2<<10, s.sinceValue))]
 	n, err := s.from.Read(p)
-	s.sinceValue += n
-	_, _ = s.lines.Write(p[:n])
 	copy(p, bytes.ReplaceAll(p[:n], []byte(recordSeparator), []byte(" ")))
+	s.pending.Write(p[:n])
 	if err != nil && !errors.Is(err, io.EOF) {
 		s.failure = err
 	}
 	return n, err
 }
 
-// line returns the line that the decoder has reached.
-func (s *jsonStream) line() int64 {
-	var unread lineCounter
-	_, _ = io.Copy(&unread, s.decoder.Buffered())
-	return int64(s.lines-unread) + 1
+// currentLine returns the line that the decoder has reached.
+func (s *jsonStream) currentLine() int64 {
+	decoded := s.pending.Next(int(s.decoder.InputOffset() - s.offset))
+	s.offset += int64(len(decoded))
+	s.line += int64(bytes.Count(decoded, []byte("\n")))
+	return s.line
+}
+
+// eachValue passes on the values of the list that starts next, or else all values, until use returns false.
+func (s *jsonStream) eachValue(inList bool, use func(string, error) bool) error {
+	if inList {
+		if _, err := s.decoder.Token(); err != nil {
+			return s.explain(err)
+		}
+	}
+	var value json.RawMessage
+	for s.decoder.More() {
+		if err := s.decoder.Decode(&value); err != nil {
+			return s.explain(err)
+		}
+		s.from.line = s.currentLine() - int64(bytes.Count(value, []byte("\n")))
+		var err error
+		if len(value) > MaxLine {
+			value, err = nil, errTooLong
+		}
+		if !use(string(value), err) {
+			return nil
+		}
+	}
+	if !inList {
+		return s.failure
+	}
+	if _, err := s.decoder.Token(); err != nil {
+		return s.explain(err)
+	}
+	line := s.currentLine()
+	_, _ = io.CopyN(io.Discard, s, blockSize) // It goes to pending, and an error to failure.
+	if moreRecords.Match(s.pending.Bytes()) {
+		return fmt.Errorf("line %d: more records follow the end of the JSON list; give each list as a file of its own", line)
+	}
+	return s.failure
 }
 
 func (s *jsonStream) explain(err error) error {
@@ -159,13 +149,5 @@ func (s *jsonStream) explain(err error) error {
 	case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF):
 		return errors.New("a JSON list or record is never closed: the file is cut off or broken")
 	}
-	return fmt.Errorf("line %d or soon after: this is not valid JSON: %w", s.line(), err)
-}
-
-// lineCounter counts the line ends that are written to it.
-type lineCounter int64
-
-func (c *lineCounter) Write(p []byte) (int, error) {
-	*c += lineCounter(bytes.Count(p, []byte("\n")))
-	return len(p), nil
+	return fmt.Errorf("line %d or soon after: this is not valid JSON: %w", s.currentLine(), err)
 }

@@ -37,7 +37,7 @@ var separatorHint = regexp.MustCompile(`^"?(?i:sep)=([^"\n])"?\n`)
 // findLayout tries each separator on the first rows. It returns io.EOF for a file without rows.
 func (r *Reader) findLayout(t *text, sc schema) (layout, error) {
 	separators, firstLine := []string{",", "\t", ";", "|", spaces}, int64(1)
-	if hint := separatorHint.FindStringSubmatch(t.head); hint != nil {
+	if hint := separatorHint.FindStringSubmatch(t.peek(16)); hint != nil {
 		separators, firstLine = hint[1:], 2
 	}
 	if r.Sep != "" {
@@ -51,7 +51,7 @@ func (r *Reader) findLayout(t *text, sc schema) (layout, error) {
 		}
 	}
 	switch {
-	case best.example == nil && trim(t.head) == "" && len(t.head) < MaxLine:
+	case best.example == nil && t.end != nil && trim(t.unread) == "":
 		return layout{}, io.EOF
 	case best.example == nil:
 		return layout{}, errors.New("no row could be read: the file starts with rows that are empty or too long")
@@ -90,9 +90,8 @@ func (r *Reader) noticeLayout(sc schema, best candidate) {
 // sample returns the first rows that are not empty, from firstLine on, and the line of each.
 func sample(t *text, sep string, firstLine int64) (rows [][]string, lines []int64) {
 	splitter := newSplitter(sep)
-	for len(rows) < sampleRows && t.line < 20*sampleRows {
-		line, err := t.nextLine()
-		if errors.Is(err, io.EOF) {
+	for line := range t.lines(untrimmed) {
+		if len(rows) == sampleRows || t.line > 20*sampleRows {
 			break
 		}
 		start := t.line
@@ -130,7 +129,7 @@ func (sc schema) try(sep string, rows [][]string, lines []int64) candidate {
 		}
 	}
 	c.assumed = !slices.Equal(c.index, byName)
-	if sc.findClock != nil && c.index[1] != notFound {
+	if sc.findClock != nil && c.index[timeColumn] != notFound {
 		c.clock = sc.findClock(c.header, rows, c.index)
 	}
 	c.score = min(len(c.example), 2) + 2*named + 10*c.countFitting(rows, sc)

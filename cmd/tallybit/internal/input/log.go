@@ -10,15 +10,8 @@ import (
 	"time"
 
 	"github.com/tallybit/tallybit/period"
+	"github.com/tallybit/tallybit/uv"
 )
-
-// Hit is a line of an access log.
-type Hit struct {
-	Visitor, Page string
-	At            time.Time
-	// Day is that of At in Options.Zone.
-	Day period.Day
-}
 
 // Visitor says which address of a log line is the visitor.
 type Visitor string
@@ -41,13 +34,17 @@ type logEntry struct {
 // logReader reads one log.
 type logReader struct {
 	*Reader
-	w3c  *w3cFields // the last #Fields line
-	json jsonLog
+	w3c *w3cFields // the last #Fields line
+	// picker reads the members in which the last JSON record had its fields, at these paths.
+	picker *picker
+	paths  [][]memberPath
 	// fields is room for those of one line.
 	fields []string
 
-	lastTime string // as written; last is what it means
-	last     Hit
+	// Many lines in a row have the same time, which is parsed once.
+	lastTime string
+	lastAt   time.Time
+	lastDay  period.Day
 
 	hits, forwardedHits int64
 	sawPublicClient     bool
@@ -57,41 +54,25 @@ type logReader struct {
 const proxySample = 1000
 
 // Log reads an access log. Without Options.LogFormat, each line may be in any of the known formats.
-func (r *Reader) Log(src Source, use func(Hit) error) error {
+func (r *Reader) Log(src Source, use func(uv.Visit) error) error {
 	l := &logReader{Reader: r}
-	readLine := func(line string) error {
-		entry, err := l.split(line)
-		if err != nil {
-			return err
-		}
-		hit, err := l.hit(entry)
-		if err != nil {
-			return err
-		}
-		if r.NoAssets && isAsset(hit.Page) {
-			r.LeftOut++
-			return nil
-		}
-		if r.isLater(hit.Day) {
-			return nil
-		}
-		return use(hit)
-	}
 	return r.read(src, func(t *text) error {
-		each := r.eachLine
-		if r.LogFormat == nil && startsAsJSONDocument(t) {
-			each = r.eachRecord
+		lines := t.lines(trim)
+		if title, isJSON := t.findJSON(); isJSON && trim(title) == "" && r.LogFormat == nil {
+			lines = t.records(title)
 		}
-		if err := each(t, readLine); err != nil {
+		err := r.each(t, lines, func(line string) error {
+			visit, err := l.visit(line)
+			if err != nil {
+				return err
+			}
+			return use(visit)
+		})
+		if err != nil {
 			return err
 		}
 		return l.checkProxy(true)
 	})
-}
-
-func startsAsJSONDocument(t *text) bool {
-	match := findJSON(t)
-	return match != nil && trim(t.head[:match[2]]) == ""
 }
 
 // split finds the fields of a line.
@@ -122,22 +103,32 @@ func (l *logReader) splitText(line string) (logEntry, error) {
 	return logEntry{}, fmt.Errorf("%s is not a log line of a known format; %s", quote(line), formatAdvice)
 }
 
-// hit reads the fields of a line.
-func (l *logReader) hit(entry logEntry) (Hit, error) {
+func (l *logReader) visit(line string) (uv.Visit, error) {
+	entry, err := l.split(line)
+	if err != nil {
+		return uv.Visit{}, err
+	}
 	if entry.time != l.lastTime || entry.time == "" {
 		m, day, err := l.when(entry.time)
 		if err != nil {
-			return Hit{}, err
+			return uv.Visit{}, err
 		}
-		l.lastTime, l.last = entry.time, Hit{At: m.in(l.Zone), Day: day}
+		l.lastTime, l.lastAt, l.lastDay = entry.time, m.in(l.Zone), day
 	}
 	page, err := pageOf(entry.target)
 	if err != nil {
-		return Hit{}, err
+		return uv.Visit{}, err
 	}
 	visitor, err := l.visitor(entry)
-	// The clones let go of the rest of the line.
-	return Hit{Visitor: strings.Clone(visitor), Page: strings.Clone(page), At: l.last.At, Day: l.last.Day}, err
+	switch {
+	case err != nil:
+		return uv.Visit{}, err
+	case l.NoAssets && isAsset(page):
+		return uv.Visit{}, errLeftOut
+	case len(page) > uv.MaxPageLen:
+		return uv.Visit{}, fmt.Errorf("the path has %d bytes, past the limit of %d", len(page), uv.MaxPageLen)
+	}
+	return uv.Visit{Visitor: strings.Clone(visitor), Page: strings.Clone(page), At: l.lastAt}, l.checkLastDay(l.lastDay)
 }
 
 // wantsForwarded reports whether the next line's forwarded address can matter.

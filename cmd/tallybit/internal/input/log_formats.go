@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
-	"slices"
 	"strings"
 )
 
@@ -24,17 +23,10 @@ func (l *logReader) directive(line string) error {
 		return errNotARow
 	}
 	names := strings.Fields(list)
-	find := func(wanted ...string) int {
-		for _, name := range wanted {
-			if i := slices.Index(names, name); i >= 0 {
-				return i
-			}
-		}
-		return notFound
-	}
 	f := &w3cFields{
-		date: find("date"), time: find("time"), client: find("c-ip"), target: find("cs-uri-stem", "cs-uri"),
-		forwarded: find("x-forwarded-for", "cs(x-forwarded-for)"), count: len(names),
+		date: firstNamed(names, "date"), time: firstNamed(names, "time"), client: firstNamed(names, "c-ip"),
+		target: firstNamed(names, "cs-uri-stem", "cs-uri"), forwarded: firstNamed(names, "x-forwarded-for", "cs(x-forwarded-for)"),
+		count: len(names),
 	}
 	if min(f.date, f.time, f.client, f.target) == notFound {
 		return Stop(errors.New("#Fields must name date, time, c-ip and cs-uri-stem"))
@@ -80,83 +72,6 @@ func splitLoadBalancer(line string) (entry logEntry, ok bool, err error) {
 	}
 	// An IPv6 address may have no brackets before its port.
 	return logEntry{client: client[:port], time: stamp, target: targetOf(request)}, true, err
-}
-
-// The members of JSON logs, folded, the likeliest first: Caddy's, Traefik's, nginx's variables, and other usual ones.
-var (
-	clientMembers = strings.Fields(`requestclientip requestremoteip requestremoteaddr clienthost clientaddr remoteaddr remoteip
-		clientip httprequestremoteip cip remoteaddress remotehost client ip sourceip remote`)
-	timeMembers = strings.Fields(`ts startutc startlocal timeiso8601 timelocal timestamp time msec datetime edgestarttimestamp`)
-	pathMembers = strings.Fields(`requesturi requestpath request uri path url httprequestrequesturl csuristem clientrequesturi requesturl urlpath`)
-	// forwardedMembers has no X-Real-IP, which is not a forwarded-for field.
-	forwardedMembers = strings.Fields(`httpxforwardedfor xforwardedfor requestheadersxforwardedfor requestxforwardedfor forwardedfor xff`)
-	// lineMembers hold a whole line of text, where Docker or the journal has wrapped it.
-	lineMembers = strings.Fields(`log message`)
-)
-
-// jsonLog remembers which members the last record had its fields in.
-type jsonLog struct {
-	client, date, time, target, forwarded, line member
-}
-
-func (j *jsonLog) findMembers(record *record) {
-	members := record.allMembers()
-	folded := make([]string, len(members))
-	for i, m := range members {
-		folded[i] = fold(m.name)
-	}
-	find := func(names ...string) member {
-		for _, name := range names {
-			if i := slices.Index(folded, name); i >= 0 {
-				return members[i]
-			}
-		}
-		return member{}
-	}
-	j.client, j.target, j.line = find(clientMembers...), find(pathMembers...), find(lineMembers...)
-	j.date, j.time, j.forwarded = find("date"), find(timeMembers...), find(forwardedMembers...)
-}
-
-func (j *jsonLog) entry(record *record) logEntry {
-	entry := logEntry{client: j.client.in(record), time: j.time.in(record), target: j.target.in(record)}
-	if !strings.HasPrefix(entry.target, "/") && strings.Contains(entry.target, " ") {
-		entry.target = targetOf(entry.target)
-	}
-	if entry.time == "" || clockStart(entry.time) == 0 {
-		entry.time = trim(j.date.in(record) + " " + entry.time)
-		if fold(j.client.name) == "cip" { // W3C's fields are in UTC.
-			entry.time += "Z"
-		}
-	}
-	return entry
-}
-
-func (l *logReader) splitJSON(text string) (logEntry, error) {
-	j := &l.json
-	record, err := parseRecord(text)
-	if err != nil {
-		return logEntry{}, err
-	}
-	entry := j.entry(record)
-	// Caddy and Traefik write a header only where the request had it.
-	mayBeForwarded := j.forwarded.path == nil && l.wantsForwarded() && strings.Contains(text, "orwarded")
-	if entry.client == "" || entry.time == "" || entry.target == "" || mayBeForwarded {
-		j.findMembers(record)
-		entry = j.entry(record)
-	}
-	if entry.client != "" && entry.target != "" {
-		if l.wantsForwarded() {
-			entry.forwarded = strings.Trim(j.forwarded.in(record), "[]") // Caddy's headers are lists.
-		}
-		return entry, nil
-	}
-	// A line within a record is shorter than the record, so this ends.
-	if line := j.line.in(record); strings.HasPrefix(line, "{") {
-		return l.splitJSON(line)
-	} else if line != "" {
-		return l.splitText(line)
-	}
-	return logEntry{}, fmt.Errorf("%s has no members known as a client and a path; %s", quote(text), formatAdvice)
 }
 
 // LogFormat describes the lines of a log.

@@ -15,6 +15,7 @@ const (
 )
 
 func TestTheClientIsCountedBackFromTheTime(t *testing.T) {
+	t.Parallel()
 	for _, start := range []string{
 		`Jun  9 08:15:00 edge nginx: 203.0.113.7 - -`,
 		`Jun  9 08:15:00 10.1.1.1 nginx[812]: 203.0.113.7 - ann`,
@@ -44,11 +45,13 @@ func TestTheClientIsCountedBackFromTheTime(t *testing.T) {
 }
 
 func TestLogFormatsAreReadAsTheyAre(t *testing.T) {
+	t.Parallel()
 	for name, text := range map[string]string{
 		"Caddy":                     `{"level":"info","ts":1717920900.25,"request":{"remote_ip":"10.0.0.2","client_ip":"203.0.113.7","uri":"/cart?x=1","headers":{"A":["b"]}}}`,
 		"older Caddy":               `{"ts":1.7179209e9,"request":{"remote_addr":"203.0.113.7:5012","uri":"/cart"}}`,
 		"Traefik":                   `{"ClientAddr":"203.0.113.7:5012","ClientHost":"203.0.113.7","RequestPath":"/cart?x=1","StartUTC":"2024-06-09T08:15:00.5Z","time":"2024-06-09T08:15:09Z"}`,
 		"nginx":                     `{"time_local":"09/Jun/2024:10:15:00 +0200","remote_addr":"203.0.113.7","request":"GET /cart HTTP/2.0","status":"200"}`,
+		"a row of commas":           `{"ts":1717920900,"client_ip":"203.0.113.7","uri":"/cart"}` + "\n,,",
 		"a list of JSON":            "[\n {\n\"@timestamp\":\"2024-06-09T08:15:00Z\",\n\"client_ip\":\"203.0.113.7\",\"path\":\"/cart\"}\n]",
 		"JSON after a prefix":       `caddy-1  | {"ts":1717920900,"request":{"client_ip":"203.0.113.7","uri":"/cart"}}`,
 		"Docker's file":             `{"log":"203.0.113.7` + strings.ReplaceAll(common, `"`, `\"`) + `\n","stream":"stdout","time":"2024-06-09T08:15:01Z"}`,
@@ -64,6 +67,7 @@ func TestLogFormatsAreReadAsTheyAre(t *testing.T) {
 }
 
 func TestAnyOtherLogNeedsItsFormat(t *testing.T) {
+	t.Parallel()
 	for format, line := range map[string]string{
 		`[$time_local] $status $host "$request_uri" [Client $remote_addr] "$http_user_agent"`: stamp + ` 200 shop.test "/cart?x=1" [Client 203.0.113.7] "agent" more`,
 		`$time_local $remote_addr $request $status`:                                           `edge nginx: 09/Jun/2024:08:15:00 +0000 203.0.113.7 GET /cart HTTP/1.1 200`,
@@ -78,6 +82,7 @@ func TestAnyOtherLogNeedsItsFormat(t *testing.T) {
 }
 
 func TestAProxyIsNotTakenForTheVisitor(t *testing.T) {
+	t.Parallel()
 	for name, text := range map[string]string{
 		"last":      `10.0.0.2` + common + ` "203.0.113.7, 10.0.0.9"`,
 		"named":     `127.0.0.1` + common + ` rt=0.1 xff="203.0.113.7"`,
@@ -103,6 +108,7 @@ func TestAProxyIsNotTakenForTheVisitor(t *testing.T) {
 }
 
 func TestAssetsCanBeLeftOut(t *testing.T) {
+	t.Parallel()
 	var text string
 	for _, page := range []string{"/a.CSS?v=2", "/b.min.js", "/favicon.ico", "/f.woff2", "/cart", "/app.js/", "/report.pdf"} {
 		text += `203.0.113.7 - - ` + stamp + ` "GET ` + page + ` HTTP/1.1" 200 1` + "\n"

@@ -20,11 +20,6 @@ var (
 	lonNames   = strings.Fields(`lon lng longitude long longitudedeg londeg decimallongitude stoplon gpslon gpslng x 经度`)
 )
 
-const (
-	latColumn = 1
-	lonColumn = 2
-)
-
 // Places reads points from a table, from JSON or from GeoJSON. It leaves the range of a coordinate to use.
 func (r *Reader) Places(src Source, use func(id string, lat, lon float64) error) error {
 	isCoordinate := func(cell string) bool { return isDegrees(cell) || isWKT(cell) }
@@ -38,7 +33,7 @@ func (r *Reader) Places(src Source, use func(id string, lat, lon float64) error)
 		idIsOptional: true,
 	}
 	var sums columnSums
-	return r.eachRow(src, sc, func(row row) error {
+	return r.eachRow(src, sc, func(row *row) error {
 		r.places++
 		if row.index[latColumn] == row.index[lonColumn] && isDegrees(row.picked[latColumn]) {
 			return Stop(errors.New("--lat and --lon name the same column"))
@@ -73,7 +68,7 @@ type columnSums struct {
 }
 
 // isTotal tells a row of totals from a place that is called Total: it is the table's last row, or has the sum of those above.
-func (s *columnSums) isTotal(row row, lat float64) bool {
+func (s *columnSums) isTotal(row *row, lat float64) bool {
 	isSum := s.rows > 1 && math.Abs(lat-s.lat) < 0.006 // It may be rounded to two places.
 	id := row.picked[idColumn]
 	label := id
@@ -93,8 +88,8 @@ func (s *columnSums) isTotal(row row, lat float64) bool {
 
 // endsSoon reports whether no further row with numbers follows.
 func (t *text) endsSoon() bool {
-	rest, err := t.Peek(512)
-	return err != nil && !decimalNumber.Match(rest)
+	rest := t.peek(512)
+	return len(rest) < 512 && !decimalNumber.MatchString(rest)
 }
 
 var decimalNumber = regexp.MustCompile(`\d[.,]\d+\D+\d+[.,]\d`)

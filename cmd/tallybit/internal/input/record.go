@@ -1,270 +1,196 @@
 package input
 
 import (
-	"bytes"
 	"cmp"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"slices"
-	"strconv"
 	"strings"
+	"sync"
 )
 
 const (
-	// maxMembers is how many members of a file's records can be columns.
-	maxMembers = 1000
-	// maxNesting is how deep in a record they can lie.
-	maxNesting = 4
-	// maxMemberName is in bytes. Each nested member gets a copy of its parent's name.
-	maxMemberName = 200
+	// chunkRecords is how many JSON records are decoded together. The first chunk also shows which
+	// members there are, so a member that only one record in a thousand has can be named by a flag.
+	chunkRecords = 5000
+	// chunksAhead is how many chunks are decoded on other goroutines while one is used. On two cores a load is then
+	// about 1.5 times as fast.
+	chunksAhead = 4
+	// maxPaths is how many spellings of one member's name are told apart.
+	maxPaths = 8
 )
 
-// member is a value within a JSON record.
-type member struct {
-	// name is its name as a column, such as "user.id".
-	name string
-	path []string
-}
+// geometryColumns are picked from each record of a file of places, after the other columns.
+var geometryColumns = [][]memberPath{{{"type"}}, {{"geometry", "type"}}, {{"geometry", "coordinates", "1"}}}
 
-// record is a JSON object. Only the members that are asked for get decoded.
+// record is a JSON record, with the cause of its rejection if it has one.
 type record struct {
-	text    []byte
-	members map[string]json.RawMessage
-	nested  map[string]*record
+	line int64
+	text string
+	err  error
 }
 
-func parseRecord(text string) (*record, error) {
-	r := &record{text: []byte(text)}
-	err := json.Unmarshal(r.text, &r.members)
-	switch {
-	case err != nil && strings.HasPrefix(text, "{"):
-		return nil, fmt.Errorf("%s is not a JSON object: %w", quote(text), err)
-	case err != nil || r.members == nil:
-		return nil, fmt.Errorf("%s is not a JSON object", quote(text))
-	}
-	return r, nil
+// chunk is some records that one goroutine decodes.
+type chunk struct {
+	records []record
+	size    int      // of their text
+	cells   []string // of one record after another
+	decoded sync.WaitGroup
 }
 
-// value returns the member called name, in any letter case, or nil.
-func (r *record) value(name string) json.RawMessage {
-	if value, ok := r.members[name]; ok {
-		return value
-	}
-	for other, value := range r.members {
-		if strings.EqualFold(other, name) {
-			return value
+// recordReader is the reading of one file of JSON Lines, of a JSON array of objects or of GeoJSON.
+type recordReader struct {
+	reader *Reader
+	schema schema
+	use    func(*row) error
+
+	// columns has the paths of the schema's columns, then of the clock, and for places the geometryColumns.
+	columns  [][]memberPath
+	row      row
+	decoding []*chunk
+}
+
+// readRecords is readTable for JSON.
+func (r *Reader) readRecords(t *text, records rawRows, sc schema, use func(*row) error) error {
+	rr, next := recordReader{reader: r, schema: sc, use: use}, new(chunk)
+	for text, err := range records {
+		if err != nil && !errors.Is(err, errTooLong) {
+			return cmp.Or(rr.advance(next, 0), err)
 		}
-	}
-	return nil
-}
-
-// object returns the object called name. A list's values become the members "0", "1" and so on. Anything else has no members.
-func (r *record) object(name string) *record {
-	if known := r.nested[name]; known != nil {
-		return known
-	}
-	inner := &record{text: r.value(name)}
-	if bytes.HasPrefix(inner.text, []byte("[")) {
-		var values []json.RawMessage
-		_ = json.Unmarshal(inner.text, &values) // The whole record was valid.
-		inner.members = map[string]json.RawMessage{}
-		for i, value := range values {
-			inner.members[strconv.Itoa(i)] = value
-		}
-	} else if bytes.HasPrefix(inner.text, []byte("{")) {
-		_ = json.Unmarshal(inner.text, &inner.members)
-	}
-	if r.nested == nil {
-		r.nested = map[string]*record{}
-	}
-	r.nested[name] = inner
-	return inner
-}
-
-// cell returns the value at path as text, or "" where there is none. A number keeps its digits, which a float64 would not.
-func (r *record) cell(path ...string) string {
-	if len(path) == 0 {
-		return ""
-	}
-	for _, name := range path[:len(path)-1] {
-		r = r.object(name)
-	}
-	value := r.value(path[len(path)-1])
-	switch {
-	case value == nil || string(value) == "null":
-		return ""
-	case value[0] != '"':
-		return strings.TrimSuffix(string(value), ".0")
-	}
-	var text string
-	_ = json.Unmarshal(value, &text) // The whole record was valid.
-	return trim(text)
-}
-
-// names returns the members' names in the order in which they were written.
-func (r *record) names() (names []string) {
-	decoder := json.NewDecoder(bytes.NewReader(r.text))
-	if open, _ := decoder.Token(); open != json.Delim('{') {
-		return nil
-	}
-	for decoder.More() && len(names) < maxMembers {
-		token, _ := decoder.Token()
-		name, _ := token.(string)
-		names = append(names, name)
-		if decoder.Decode(new(json.RawMessage)) != nil {
-			break
-		}
-	}
-	return names
-}
-
-func (r *record) isFeature() bool {
-	return r.cell("type") == "Feature" || r.object("geometry").value("coordinates") != nil
-}
-
-// checkGeometry refuses a GeoJSON feature that is not a point.
-func (r *record) checkGeometry() error {
-	kind := r.cell("geometry", "type")
-	if !strings.EqualFold(kind, "Point") || r.cell("geometry", "coordinates", "1") == "" {
-		return fmt.Errorf("the feature's geometry is %s, not a Point with a longitude and a latitude", quote(kind))
-	}
-	return nil
-}
-
-// allMembers lists a record's values. Nested ones are called as in "user.id", but those
-// of "properties" by their own names. Of two with one name, the first is the one meant.
-func (r *record) allMembers() (members []member) {
-	if r.isFeature() {
-		members = []member{
-			{name: "lon", path: []string{"geometry", "coordinates", "0"}},
-			{name: "lat", path: []string{"geometry", "coordinates", "1"}},
-		}
-	}
-	var add func(object *record, prefix string, parent []string)
-	add = func(object *record, prefix string, parent []string) {
-		for _, name := range object.names() {
-			m := member{name: prefix + name, path: append(slices.Clip(parent), name)}
-			switch {
-			case len(members) >= maxMembers || len(name) > maxMemberName:
-			case !bytes.HasPrefix(object.value(name), []byte("{")):
-				members = append(members, m)
-			case len(m.path) < maxNesting && m.name != "properties":
-				add(object.object(name), m.name+".", m.path)
+		next.records, next.size = append(next.records, record{line: t.line, text: text, err: err}), next.size+len(text)
+		if len(next.records) == chunkRecords || next.size >= blockSize {
+			if err := rr.advance(next, chunksAhead); err != nil {
+				return err
 			}
+			next = &chunk{records: make([]record, 0, len(next.records))}
 		}
 	}
-	add(r, "", nil)
-	add(r.object("properties"), "", []string{"properties"})
-	return members
+	return rr.advance(next, 0)
 }
 
-// in returns the member's value in a record. Some records may keep it among their properties, and others not.
-func (m member) in(r *record) string {
-	cell := r.cell(m.path...)
-	switch {
-	case cell != "" || m.path == nil:
-		return cell
-	case m.path[0] == "properties":
-		return r.cell(m.path[1:]...)
-	}
-	return r.object("properties").cell(m.path...)
-}
-
-// readRecords is readTable for JSON Lines, for a JSON array of objects and for GeoJSON.
-func (r *Reader) readRecords(t *text, sc schema, use func(row) error) error {
-	members, rows := sampleRecords(t.preview())
-	l, err := r.findMembers(members, rows, sc)
-	if err != nil {
-		return err
-	}
-	picked := make([]string, len(l.index))
-	return r.eachRecord(t, func(text string) error {
-		record, err := parseRecord(text)
-		if err != nil {
+// advance starts to decode a chunk, and uses the oldest chunks until only ahead of them are left.
+func (rr *recordReader) advance(next *chunk, ahead int) error {
+	if rr.columns == nil {
+		if err := rr.findColumns(next.records); err != nil {
 			return err
 		}
-		if l.index == nil { // None of the first records could be read, so this one must show the columns.
-			members = record.allMembers()
-			l, err = r.findMembers(members, nil, sc)
-			if err != nil || l.index == nil {
-				return Stop(cmp.Or(err, errors.New("the record is empty")))
+	}
+	columns := rr.columns
+	next.decoded.Go(func() { next.decode(columns) })
+	rr.decoding = append(rr.decoding, next)
+	for len(rr.decoding) > ahead {
+		oldest := rr.decoding[0]
+		rr.decoding = rr.decoding[1:]
+		oldest.decoded.Wait()
+		for i, record := range oldest.records {
+			rr.reader.at.Line = record.line
+			if record.err == nil {
+				record.err = rr.useCells(oldest.cells[i*len(columns):][:len(columns)])
 			}
-			picked = make([]string, len(l.index))
-		}
-		if sc.idIsOptional && record.isFeature() {
-			if err := record.checkGeometry(); err != nil {
-				r.places++
+			if err := rr.reader.finishRow(record.err); err != nil {
 				return err
 			}
 		}
-		for i, at := range l.index {
-			picked[i] = ""
-			if at != notFound {
-				picked[i] = members[at].in(record)
-			}
-		}
-		if l.clock != notFound && picked[1] != "" {
-			picked[1] = trim(picked[1] + " " + members[l.clock].in(record))
-		}
-		return use(row{picked: picked, index: l.index})
-	})
+	}
+	return nil
 }
 
-// sampleRecords returns the first records as a table, with a column for each member that any of them has.
-func sampleRecords(t *text) (members []member, rows [][]string) {
-	columns := map[string]int{}
-	quiet := Reader{Reject: func(Position, error) {}}
-	_ = quiet.eachRecord(t, func(text string) error { // The real reading meets each error again.
-		record, err := parseRecord(text)
-		if err != nil {
-			return err
+func (c *chunk) decode(columns [][]memberPath) {
+	p := newPicker(columns)
+	c.cells = make([]string, len(c.records)*len(columns))
+	for i, r := range c.records {
+		if r.err == nil {
+			c.records[i].err = p.pick(c.cells[i*len(columns):], r.text)
 		}
-		row := slices.Repeat([]string{""}, len(members))
-		for _, m := range record.allMembers() {
+	}
+}
+
+// useCells passes on the row of a record. It refuses a GeoJSON feature that is not a point.
+func (rr *recordReader) useCells(cells []string) error {
+	n := len(rr.schema.columns)
+	picked, clock, geometry := cells[:n], cells[n], cells[n+1:]
+	if picked[timeColumn] != "" && clock != "" {
+		picked[timeColumn] += " " + clock
+	}
+	if len(geometry) > 0 {
+		recordType, geometryType, lat := geometry[0], geometry[1], geometry[2]
+		isFeature := recordType == "Feature" || lat != ""
+		if isFeature && (!strings.EqualFold(geometryType, "Point") || lat == "") {
+			rr.reader.places++
+			return fmt.Errorf("the feature's geometry is %s, not a Point with a longitude and a latitude", quote(geometryType))
+		}
+	}
+	rr.row.picked = picked
+	return rr.use(&rr.row)
+}
+
+// findColumns finds the schema's columns among the members of some records, unless all of those are rejected.
+func (rr *recordReader) findColumns(records []record) error {
+	header, paths, rows := tableOf(records)
+	if len(rows) == 0 {
+		return nil
+	}
+	sc := rr.schema
+	index, clock := sc.match(header, rows), notFound
+	if sc.idIsOptional && sc.columns[latColumn].given+sc.columns[lonColumn].given == "" {
+		sc.guess(rows, index, true)
+	}
+	if sc.idIsOptional && index[idColumn] == notFound && sc.columns[idColumn].given == "" {
+		index[idColumn] = column{given: "name"}.findGiven(header)
+	}
+	if err := sc.checkFound(index, header); err != nil {
+		return err
+	}
+	if sc.findClock != nil {
+		clock = sc.findClock(header, rows, index)
+	}
+	rr.reader.noticeID(sc, header, index)
+	rr.row.index = index
+	for _, at := range append(slices.Clip(index), clock) {
+		rr.columns = append(rr.columns, paths[at])
+	}
+	if sc.idIsOptional {
+		rr.columns = append(rr.columns, geometryColumns...)
+	}
+	return nil
+}
+
+// tableOf returns records as a table, with a column for each name of a member, in whichever
+// letter case, and the paths that lead to each column. It gives the broken records their errors.
+func tableOf(records []record) (header []string, paths map[int][]memberPath, rows [][]string) {
+	columns, paths := map[string]int{}, map[int][]memberPath{}
+	addPath := func(at int, path memberPath) {
+		if len(paths[at]) < maxPaths && !slices.ContainsFunc(paths[at], func(known memberPath) bool { return slices.Equal(known, path) }) {
+			paths[at] = append(paths[at], path)
+		}
+	}
+	for i, record := range records {
+		members, err := allMembers(record.text)
+		if len(members) == 0 {
+			records[i].err = cmp.Or(record.err, err, errors.New("the record is empty"))
+			continue
+		}
+		row := make([]string, len(header))
+		for _, m := range members {
 			at, known := columns[strings.ToLower(m.name)]
-			if !known && len(members) == maxMembers {
+			if !known && len(header) == maxMembers {
 				continue
 			}
 			if !known {
-				at = len(members)
+				at = len(header)
 				columns[strings.ToLower(m.name)] = at
-				members, row = append(members, m), append(row, "")
+				header, row = append(header, m.name), slices.Concat(row, []string{""})
 			}
-			row[at] = cmp.Or(row[at], record.cell(m.path...))
+			row[at] = cmp.Or(row[at], m.value)
+			addPath(at, m.path)
+			// Some records may keep the member among their properties, and others not.
+			if len(m.path) > 1 && m.path[0] == "properties" {
+				addPath(at, m.path[1:])
+			} else {
+				addPath(at, slices.Concat(memberPath{"properties"}, m.path))
+			}
 		}
 		rows = append(rows, row)
-		if len(rows) == 10*sampleRows { // A member that few records have can still be named by a flag.
-			return Stop(io.EOF)
-		}
-		return nil
-	})
-	return members, rows
-}
-
-// findMembers finds the schema's columns among the members. Without members, the layout has no index.
-func (r *Reader) findMembers(members []member, rows [][]string, sc schema) (layout, error) {
-	l := layout{clock: notFound}
-	if len(members) == 0 {
-		return l, nil
 	}
-	for _, m := range members {
-		l.header = append(l.header, m.name)
-	}
-	l.index = sc.match(l.header, rows)
-	if sc.idIsOptional && sc.columns[latColumn].given+sc.columns[lonColumn].given == "" {
-		sc.guess(rows, l.index, true)
-	}
-	if sc.idIsOptional && l.index[idColumn] == notFound && sc.columns[idColumn].given == "" {
-		l.index[idColumn] = column{given: "name"}.findGiven(l.header)
-	}
-	if err := sc.checkFound(l.index, l.header); err != nil {
-		return l, err
-	}
-	if sc.findClock != nil {
-		l.clock = sc.findClock(l.header, rows, l.index)
-	}
-	r.noticeID(sc, l.header, l.index)
-	return l, nil
+	return header, paths, rows
 }

@@ -20,7 +20,7 @@ type row struct {
 }
 
 // eachRow passes on the rows of a table or of JSON that Where picks.
-func (r *Reader) eachRow(src Source, sc schema, use func(row) error) error {
+func (r *Reader) eachRow(src Source, sc schema, use func(*row) error) error {
 	firstCondition := len(sc.columns)
 	for _, c := range r.Where {
 		sc, _ = sc.with(column{what: "condition", flag: "--where", given: c.Column})
@@ -29,7 +29,7 @@ func (r *Reader) eachRow(src Source, sc schema, use func(row) error) error {
 	for i, c := range r.Where {
 		labels[firstCondition+i].twin(c.Values[0])
 	}
-	filtered := func(row row) error {
+	filtered := func(row *row) error {
 		for i := range sc.columns {
 			if sc.columns[i].fits != nil {
 				continue
@@ -40,30 +40,30 @@ func (r *Reader) eachRow(src Source, sc schema, use func(row) error) error {
 		}
 		for i, c := range r.Where {
 			if !c.holds(row.picked[firstCondition+i]) {
-				r.LeftOut++
-				return nil
+				return errLeftOut
 			}
 		}
 		return use(row)
 	}
 	return r.read(src, func(t *text) error {
-		if isJSON(t) {
-			return r.readRecords(t, sc, filtered)
+		if title, ok := t.findJSON(); ok {
+			return r.readRecords(t, t.records(title), sc, filtered)
 		}
 		return r.readTable(t, sc, filtered)
 	})
 }
 
-func (r *Reader) readTable(t *text, sc schema, use func(row) error) error {
+func (r *Reader) readTable(t *text, sc schema, use func(*row) error) error {
 	l, err := r.findLayout(t, sc)
 	if errors.Is(err, io.EOF) {
 		return nil
 	} else if err != nil {
 		return err
 	}
-	splitter, picked := newSplitter(l.sep), make([]string, len(l.index))
+	splitter := newSplitter(l.sep)
 	splitter.looksLikeRows = r.strayQuoteTest(l, sc)
-	return r.eachRawLine(t, func(line string) error {
+	current := &row{picked: make([]string, len(l.index)), index: l.index, text: t}
+	return r.each(t, t.lines(untrimmed), func(line string) error {
 		cells, err := splitter.split(line, t)
 		switch {
 		case r.at.Line <= l.headerLine || err == nil && isEmpty(cells):
@@ -73,10 +73,11 @@ func (r *Reader) readTable(t *text, sc schema, use func(row) error) error {
 		case slices.Equal(cells, l.header): // Joined files repeat their header.
 			return errNotARow
 		}
-		if err := l.pick(picked, cells, sc); err != nil {
+		if err := l.pick(current.picked, cells, sc); err != nil {
 			return err
 		}
-		return use(row{picked: picked, index: l.index, cells: cells, text: t})
+		current.cells = cells
+		return use(current)
 	})
 }
 
@@ -120,7 +121,7 @@ func (l *layout) pick(picked, cells []string, sc schema) error {
 		}
 	}
 	if l.clock != notFound && l.clock < len(cells) && cells[l.clock] != "" {
-		picked[1] += " " + cells[l.clock]
+		picked[timeColumn] += " " + cells[l.clock]
 	}
 	return nil
 }

@@ -3,6 +3,7 @@ package input
 import (
 	"bytes"
 	"compress/gzip"
+	"fmt"
 	"io"
 	"strings"
 	"testing"
@@ -18,6 +19,7 @@ import (
 var tokyo = time.FixedZone("JST", 9*3600)
 
 func TestTextThatIsNotUTF8NeedsItsEncoding(t *testing.T) {
+	t.Parallel()
 	const table = "用户,日期\n李四,2025-03-04\n"
 	gbk := suite.Must(simplifiedchinese.GBK.NewEncoder().String(table))(t)
 	unmarked := unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM)
@@ -36,6 +38,7 @@ func TestTextThatIsNotUTF8NeedsItsEncoding(t *testing.T) {
 }
 
 func TestABinaryFileIsNamedOnce(t *testing.T) {
+	t.Parallel()
 	for text, words := range map[string]string{
 		"PK\x03\x04\x14\x00[Content_Types].xml\nmore\n":     "spreadsheet or an archive: save it as CSV",
 		"\xd0\xcf\x11\xe0\xa1\xb1":                          "spreadsheet",
@@ -53,6 +56,7 @@ func TestABinaryFileIsNamedOnce(t *testing.T) {
 }
 
 func TestAStrayQuoteSwallowsNoRow(t *testing.T) {
+	t.Parallel()
 	want := []string{"a 1.5 2.5", "b 3.5 4.5", "c 5.5 6.5"}
 	read(places, "a\tFort\t\"old,Forte\t1.5\t2.5\nb\tBay\t\t3.5\t4.5\nc\tCape\t\t5.5\t6.5\n", Options{}).has(t, want)
 	const twoQuotes = "id\tname\tlat\tlon\na\t\"Fort\t1.5\t2.5\nb\tBay\t3.5\t4.5\nc\tCape 9\"\t5.5\t6.5\n"
@@ -64,6 +68,7 @@ func TestAStrayQuoteSwallowsNoRow(t *testing.T) {
 }
 
 func TestAnIDThatMostRowsLackIsNotChosen(t *testing.T) {
+	t.Parallel()
 	want := []string{"a 2025-03-04", "b 2025-03-04", "c 2025-03-04"}
 	for _, text := range []string{
 		"user_id,device_id,date\n9,a,2025-03-04\n,b,2025-03-04\nNULL,c,2025-03-04\n",
@@ -78,10 +83,44 @@ func TestAnIDThatMostRowsLackIsNotChosen(t *testing.T) {
 }
 
 func TestAnOffsetInAClockMemberCounts(t *testing.T) {
+	t.Parallel()
 	read(activity, `{"user":7,"date":"2025-03-03","time":"23:30:00-05:00"}`+"\n"+`{"user":"ann","date":"2025-03-15","time":"01:00+08:00"}`, Options{}).has(t, twoLogins)
 }
 
+func TestMembersOfAnyNameCanBeColumns(t *testing.T) {
+	t.Parallel()
+	for _, name := range []string{"a,b", "user's", "ผู้ใช้", "-", `\"`} {
+		text := fmt.Sprintf(`{"%s":7,"date":"2025-03-04"}`+"\n"+`{"date":"2025-03-14","%[1]s":"ann"}`+"\n"+`{"%[1]s":8`, name)
+		read(activity, text, Options{ID: "1"}).has(t, twoLogins, "3: not a JSON object")
+	}
+	read(activity, `{"user":7,"User":"x","date":"2025-03-04"}`+"\n"+`{"properties":{"user":"ann"},"date":"2025-03-14"}`, Options{}).has(t, twoLogins)
+}
+
+// The records fill several chunks, and each broken one is followed by one that lacks the id.
+func TestJSONRecordsKeepTheirOrderAndTheirLines(t *testing.T) {
+	t.Parallel()
+	var (
+		text           strings.Builder
+		rows, rejected []string
+	)
+	for line := 1; line < (chunksAhead+2)*chunkRecords; line++ {
+		switch line % 1000 {
+		case 998:
+			text.WriteString(`{"user":1,"date":"2025-03-04"} {"user":2,"date":"2025-03-04"}` + "\n")
+			rejected = append(rejected, fmt.Sprint(line, ": not a JSON object"))
+		case 999:
+			text.WriteString(`{"date":"2025-03-04"}` + "\n")
+			rejected = append(rejected, fmt.Sprint(line, ": id is empty"))
+		default:
+			fmt.Fprintf(&text, `{"user":%d,"date":"2025-03-04"}`+"\n", line)
+			rows = append(rows, fmt.Sprint(line, " 2025-03-04"))
+		}
+	}
+	read(activity, text.String(), Options{}).has(t, rows, rejected...)
+}
+
 func TestWherePicksRows(t *testing.T) {
+	t.Parallel()
 	const table = "user,date,Plan Name,n\n7,2025-03-04,pro,1\n8,never,free,1\n9,2025-03-04,pro,0.0\nann,2025-03-14,team\n"
 	const records = `{"user":7,"date":"2025-03-04","plan":{"name":"pro"},"n":1}` + "\n" + `{"user":9,"date":"2025-03-04","plan":{"name":"pro"},"n":0}` + "\n" +
 		`{"user":"ann","date":"2025-03-14","plan":{"name":"team"}}`
@@ -98,6 +137,7 @@ func TestWherePicksRows(t *testing.T) {
 }
 
 func TestValuesThatDifferOnlyInSpellingAreNamed(t *testing.T) {
+	t.Parallel()
 	const table = "user,date,kind\n7,2025-03-04,Buy\nann,2025-03-14,buy\n"
 	for _, o := range []Options{{Event: "kind"}, {Split: "kind"}, {Where: []Condition{{Column: "kind", Values: []string{"BUY"}}}}} {
 		notices := read(activity, table, o).notices
@@ -106,6 +146,7 @@ func TestValuesThatDifferOnlyInSpellingAreNamed(t *testing.T) {
 }
 
 func TestPointsAndPlacesWithoutIDs(t *testing.T) {
+	t.Parallel()
 	feature := func(id, lon string) string {
 		return `{"type":"Feature",` + id + `"geometry":{"type":"Point","coordinates":[` + lon + `,1.5]},"properties":{"code":"X"}}`
 	}
@@ -127,6 +168,7 @@ func TestPointsAndPlacesWithoutIDs(t *testing.T) {
 }
 
 func TestARowOfTotalsIsNoPlace(t *testing.T) {
+	t.Parallel()
 	const table = "id,name,lat,lon\na,Total,1.5,2.5\nb,Bay,3.5,4.5\n"
 	for _, total := range []string{"Total,,5,7", "TOTAL:,,5,7\nExported today", ",Grand Total,5,7", "Average,,2.5,3.5", ",,5,7"} {
 		out := read(places, table+total+"\n", Options{})
@@ -145,6 +187,7 @@ func packed(t *testing.T, text string) Source {
 }
 
 func TestRejectionsAreBounded(t *testing.T) {
+	t.Parallel()
 	out := read(activity, "user,date\n"+strings.Repeat("7,never\n", 5000), Options{})
 	suite.Fails(t, out.err, "first 1000 rows were all rejected", "never")
 	suite.Equal(t, len(out.rejected), maxLeadingRejections)

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"iter"
 	"path/filepath"
 	"regexp"
 	"strings"
@@ -19,21 +20,28 @@ import (
 // MaxLine is the length, in bytes, of the longest line, row or JSON record.
 const MaxLine = 256 << 10
 
-// headSize is how much of a file is looked at to tell its form.
-const headSize = 4 * MaxLine
+// blockSize is how much of a file is read at once. The first block tells the file's form.
+const blockSize = 4 * MaxLine
 
 var errTooLong = fmt.Errorf("longer than the limit of %d KiB", MaxLine>>10)
 
-// text is a file as UTF-8, in which every line ends in \n.
+// text is a file as UTF-8, in which every line ends in \n. It is read a block at a time, and
+// its lines are parts of a block, so whatever keeps a line for long must clone it.
 type text struct {
-	*bufio.Reader
-	// head is the first lines, which can be looked at without being consumed.
-	head string
-	// line is the number of the last line that was consumed.
+	// unread is what is left of the blocks so far.
+	unread string
+	// end is io.EOF or a failure, once no block follows.
+	end error
+	// line is the number of the last line that was consumed, or that of the last JSON record.
 	line int64
-	// ahead is a copy of the next few lines, so that they need no allocation each.
-	ahead string
+
+	blocks *blockReader
+	// next gets the next block from another goroutine, which reads, unpacks and decodes it while this one is parsed.
+	next chan block
 }
+
+// rawRows is lines or JSON records that have yet to be parsed. errTooLong rejects one, and any other error is the last.
+type rawRows = iter.Seq2[string, error]
 
 const (
 	isSpreadsheet = "this is a spreadsheet or an archive: save it as CSV"
@@ -93,86 +101,123 @@ func openText(name string, file io.Reader, enc encoding.Encoding) (*text, error)
 		decoder = enc.NewDecoder()
 	}
 	decoded := transform.NewReader(raw, transform.Chain(unicode.BOMOverride(decoder), encoding.UTF8Validator))
-	t := &text{Reader: bufio.NewReaderSize(&lineEndReader{from: decoded}, headSize)}
-	head, err := t.Peek(headSize)
-	switch {
-	case notText.Match(head[:min(len(head), 512)]):
+	t := &text{blocks: &blockReader{from: decoded}, next: make(chan block, 1)}
+	t.readAhead()
+	if notText.MatchString(t.peek(512)) {
 		return nil, errors.New("this is a binary file, or text that is not UTF-8; if it is text, " + encodingAdvice)
-	case err == nil && bytes.Contains(head, []byte("\n")):
-		head = head[:bytes.LastIndexByte(head, '\n')+1]
-	case err != nil && !errors.Is(err, io.EOF):
-		return nil, err
 	}
-	t.head = string(head)
+	if t.end != nil && !errors.Is(t.end, io.EOF) {
+		return nil, t.end
+	}
 	return t, nil
 }
 
-// preview returns a text of the head alone.
-func (t *text) preview() *text {
-	return &text{Reader: bufio.NewReaderSize(strings.NewReader(t.head), len(t.head)+1), head: t.head}
+// fill makes unread longer than MaxLine, unless the file ends before that.
+func (t *text) fill() {
+	if t.end == nil && len(t.unread) <= MaxLine {
+		next := <-t.next
+		t.unread, t.end = t.unread+next.text, next.end
+		t.readAhead()
+	}
 }
 
-// nextLine consumes a line. It returns errTooLong for one past MaxLine, and io.EOF after the last.
-func (t *text) nextLine() (string, error) {
-	t.line++
-	if end := strings.IndexByte(t.ahead, '\n'); end >= 0 {
-		line := t.ahead[:end]
-		t.ahead = t.ahead[end+1:]
-		_, _ = t.Discard(end + 1) // It is in the buffer.
-		return line, nil
+func (t *text) readAhead() {
+	if t.end == nil {
+		go func() { t.next <- t.blocks.read() }()
 	}
-	t.ahead = ""
-	line, err := t.ReadSlice('\n')
-	size := len(line)
-	for err != nil && errors.Is(err, bufio.ErrBufferFull) {
-		_, err = t.ReadSlice('\n')
-	}
-	if err == nil {
-		size--
-	} else if size == 0 || !errors.Is(err, io.EOF) {
-		return "", err // A line that a failure cut short could pass for a whole one.
-	}
-	ahead, _ := t.Peek(min(t.Buffered(), 4<<10)) // This reads nothing, so line stays valid.
-	t.ahead = string(ahead)
-	if size > MaxLine {
-		return "", errTooLong
-	}
-	return string(line[:size]), nil
 }
 
-// skip consumes text that has been looked at.
+// peek returns up to n of the next bytes, without consuming them.
+func (t *text) peek(n int) string {
+	t.fill()
+	return t.unread[:min(n, len(t.unread))]
+}
+
+// skip consumes text that peek has returned.
 func (t *text) skip(seen string) {
-	_, _ = t.Discard(len(seen)) // It is in the buffer.
-	t.line, t.ahead = t.line+int64(strings.Count(seen, "\n")), ""
+	t.unread, t.line = t.unread[len(seen):], t.line+int64(strings.Count(seen, "\n"))
 }
 
-// lineEndReader turns \r\n and \r into \n, and words the failures of what it reads from.
-type lineEndReader struct {
+// Read consumes bytes, and counts no lines.
+func (t *text) Read(p []byte) (int, error) {
+	n := copy(p, t.peek(len(p)))
+	t.unread = t.unread[n:]
+	if t.unread == "" {
+		return n, t.end
+	}
+	return n, nil
+}
+
+// preview returns a text of the whole lines in the present block, which can be read without consuming them.
+func (t *text) preview() *text {
+	block := t.unread
+	if lastEnd := strings.LastIndexByte(block, '\n'); t.end == nil && lastEnd >= 0 {
+		block = block[:lastEnd]
+	}
+	return &text{unread: block, end: io.EOF}
+}
+
+// lines returns the lines, each as clean makes it. It leaves out those that are then empty.
+func (t *text) lines(clean func(line string) string) rawRows {
+	return func(yield func(string, error) bool) {
+		for size := 0; ; {
+			t.fill()
+			line, rest, hasEnd := strings.Cut(t.unread, "\n")
+			t.unread, size = rest, size+len(line)
+			switch {
+			case hasEnd:
+			case t.end == nil: // The line is too long, and goes on in the next block.
+				continue
+			case !errors.Is(t.end, io.EOF): // A line that a failure cut short could pass for a whole one.
+				yield("", t.end)
+				return
+			case size == 0:
+				return
+			}
+			t.line++
+			var err error
+			if size > MaxLine {
+				line, err = "", errTooLong
+			}
+			line, size = clean(line), 0
+			if (line != "" || err != nil) && !yield(line, err) {
+				return
+			}
+		}
+	}
+}
+
+func untrimmed(line string) string { return line }
+
+// block is a piece of a file. end is io.EOF or a failure if it is the last.
+type block struct {
+	text string
+	end  error
+}
+
+// blockReader turns \r\n and \r into \n, and words the failures of what it reads from.
+type blockReader struct {
 	from    io.Reader
+	buffer  bytes.Buffer
 	afterCR bool
 	lines   int
 }
 
-func (r *lineEndReader) Read(p []byte) (int, error) {
-	n, err := r.from.Read(p)
-	out := p[:0]
-	for rest := p[:n]; len(rest) > 0; {
-		if r.afterCR && rest[0] == '\n' {
-			rest = rest[1:]
-		}
-		var run []byte
-		run, rest, r.afterCR = bytes.Cut(rest, []byte("\r"))
-		out = append(out, run...)
-		if r.afterCR {
-			out = append(out, '\n')
-		}
+func (r *blockReader) read() block {
+	r.buffer.Reset()
+	_, err := io.CopyN(&r.buffer, r.from, blockSize)
+	text := r.buffer.String()
+	if r.afterCR {
+		text = strings.TrimPrefix(text, "\n")
 	}
-	r.lines += bytes.Count(out, []byte("\n"))
+	r.afterCR = strings.HasSuffix(text, "\r")
+	text = strings.ReplaceAll(strings.ReplaceAll(text, "\r\n", "\n"), "\r", "\n")
+	r.lines += strings.Count(text, "\n")
 	switch {
 	case errors.Is(err, encoding.ErrInvalidUTF8):
 		err = fmt.Errorf("line %d is not UTF-8 text; unless the file is binary, %s, or pass over stray bytes with --encoding utf-8", r.lines+1, encodingAdvice)
 	case errors.Is(err, io.ErrUnexpectedEOF):
 		err = errors.New("the file is cut off")
 	}
-	return len(out), err
+	return block{text: text, end: err}
 }

@@ -32,7 +32,7 @@ const (
 type moment struct {
 	day     period.Day
 	seconds int // since midnight
-	zone    writtenZone
+	zone    *writtenZone
 }
 
 // writtenZone is what a time says about its zone.
@@ -41,6 +41,12 @@ type writtenZone struct {
 	offset int    // seconds east of UTC
 	name   string // a short name such as CST, which several zones share
 }
+
+// These are the zones of a time that names none, and of a Unix time.
+var (
+	noZone = &writtenZone{}
+	utc    = &writtenZone{known: true}
+)
 
 // unix takes a time without an offset as UTC.
 func (m moment) unix() int64 {
@@ -101,7 +107,7 @@ func isTime(text string) bool {
 type timeParser struct {
 	order    DateOrder
 	dates    map[string]period.Day
-	suffixes map[string]clockSuffix
+	suffixes map[string]*clockSuffix
 }
 
 // remember keeps a value. It forgets all when there are more than any real file has.
@@ -120,7 +126,7 @@ func (p *timeParser) parse(text string) (moment, error) {
 		return moment{}, errNotTime
 	}
 	if day, known := p.dates[text]; known {
-		return moment{day: day}, nil
+		return moment{day: day, zone: noZone}, nil
 	}
 	if digits, err := wholeNumber(text); digits != "" || err != nil {
 		m, numberErr := p.parseNumber(digits)
@@ -134,7 +140,7 @@ func (p *timeParser) parse(text string) (moment, error) {
 	}
 	if start < 0 {
 		day, err := p.date(text)
-		return moment{day: day}, err
+		return moment{day: day, zone: noZone}, err
 	}
 	date, clock, suffix := cutClock(text, start)
 	day, err := p.date(date)
@@ -187,7 +193,7 @@ func (p *timeParser) date(text string) (period.Day, error) {
 	return day, err
 }
 
-func (p *timeParser) clock(clock, suffixText string) (seconds int, zone writtenZone, err error) {
+func (p *timeParser) clock(clock, suffixText string) (seconds int, zone *writtenZone, err error) {
 	suffix, known := p.suffixes[suffixText]
 	if !known {
 		suffix, err = parseClockSuffix(suffixText)
@@ -213,7 +219,7 @@ func (p *timeParser) clock(clock, suffixText string) (seconds int, zone writtenZ
 	case "P":
 		hour = hour%12 + 12
 	}
-	return hour*3600 + minute*60 + second, suffix.zone, nil
+	return hour*3600 + minute*60 + second, &suffix.zone, nil
 }
 
 // clockSuffix is what follows a clock.
@@ -225,23 +231,23 @@ type clockSuffix struct {
 // suffixParts matches AM or PM, a zone's name, an offset's sign, hours and minutes, and the name again. Each may be missing.
 var suffixParts = regexp.MustCompile(`^[\pZ,]*(?:([AP])\.?M\b\.?)?\pZ*(Z|[A-Z]{3,5})?\pZ*(?:([+-])(\d\d?)(?::?([0-5]\d))?\pZ*(?:[A-Z]{3,5}|[+-]\d+|[(\[].*)?|\[.*\])?$`)
 
-func parseClockSuffix(text string) (clockSuffix, error) {
+func parseClockSuffix(text string) (*clockSuffix, error) {
 	m := suffixParts.FindStringSubmatch(strings.ToUpper(text))
 	if m == nil {
-		return clockSuffix{}, errNotTime
+		return nil, errNotTime
 	}
-	suffix, name, sign := clockSuffix{halfDay: m[1]}, m[2], m[3]
+	suffix, name, sign := &clockSuffix{halfDay: m[1]}, m[2], m[3]
 	switch {
 	case sign != "":
 		offset, err := time.ParseDuration(sign + m[4] + "h" + cmp.Or(m[5], "0") + "m")
 		if err != nil || offset.Abs() > 18*time.Hour {
-			return clockSuffix{}, errNoSuchTime
+			return nil, errNoSuchTime
 		}
 		suffix.zone = writtenZone{known: true, offset: int(offset.Seconds())}
 	case slices.Contains([]string{"Z", "UTC", "GMT"}, name):
 		suffix.zone.known = true
 	case name == "" && strings.Contains(text, "["): // A zone in brackets with no offset before it.
-		return clockSuffix{}, errNotTime
+		return nil, errNotTime
 	default:
 		suffix.zone.name = name
 	}
@@ -283,7 +289,7 @@ func (p *timeParser) parseNumber(digits string) (moment, error) {
 		return moment{}, errSerial
 	case n == 8:
 		day, err := p.date(digits)
-		return moment{day: day}, err
+		return moment{day: day, zone: noZone}, err
 	case n == 14, n == 12 && startsWithYear: // As milliseconds, the latter would lie in 1976.
 		return p.parseDateAndClock(digits)
 	case n == 10 && startsWithYear && digits > unixNow: // As seconds, it has yet to happen.
@@ -308,10 +314,10 @@ func (p *timeParser) parseDateAndClock(digits string) (moment, error) {
 	if err != nil {
 		return moment{}, errNoSuchTime
 	}
-	return moment{day: day, seconds: t.Hour()*3600 + t.Minute()*60 + t.Second()}, nil
+	return moment{day: day, seconds: t.Hour()*3600 + t.Minute()*60 + t.Second(), zone: noZone}, nil
 }
 
 func parseUnix(digits string) (moment, error) {
 	unix, err := strconv.ParseInt(digits, 10, 64)
-	return moment{day: period.Day(unix / secondsPerDay), seconds: int(unix % secondsPerDay), zone: writtenZone{known: true}}, err
+	return moment{day: period.Day(unix / secondsPerDay), seconds: int(unix % secondsPerDay), zone: utc}, err
 }

@@ -12,6 +12,7 @@ import (
 )
 
 func TestTimesEqualThoseThatPackageTimeWrote(t *testing.T) {
+	t.Parallel()
 	r := rand.New(rand.NewPCG(2, 2))
 	home := suite.Must(time.LoadLocation("Asia/Tokyo"))(t)
 	for range 500 {
@@ -31,7 +32,7 @@ func TestTimesEqualThoseThatPackageTimeWrote(t *testing.T) {
 		} {
 			texts = append(texts, at.In(home).Format(layout))
 		}
-		o := Reader{Options: Options{Zone: home}}
+		o := Reader{Options: &Options{Zone: home}}
 		for _, text := range texts {
 			m, day, err := o.when(text)
 			if err != nil || m.in(home).Unix() != at.Unix() || day != period.DayOf(at, home) {
@@ -42,11 +43,12 @@ func TestTimesEqualThoseThatPackageTimeWrote(t *testing.T) {
 }
 
 func dayOf(text string, order DateOrder) (period.Day, error) {
-	_, day, err := (&Reader{times: timeParser{order: order}}).when(text)
+	_, day, err := (&Reader{Options: new(Options), times: timeParser{order: order}}).when(text)
 	return day, err
 }
 
 func TestDates(t *testing.T) {
+	t.Parallel()
 	for _, c := range []struct {
 		text  string
 		order DateOrder
@@ -101,7 +103,8 @@ func TestADateWithAnHourIsNotAUnixTimeYetToCome(t *testing.T) {
 }
 
 func TestAMidnightThatTheClockSkippedStaysInItsDay(t *testing.T) {
-	o := Reader{Options: Options{Zone: suite.Must(time.LoadLocation("America/Santiago"))(t)}}
+	t.Parallel()
+	o := Reader{Options: &Options{Zone: suite.Must(time.LoadLocation("America/Santiago"))(t)}}
 	m, day, err := o.when("2026-09-06 00:00:00")
 	suite.OK(t, err)
 	suite.Equal(t, period.DayOf(m.in(o.Zone), o.Zone), day)
@@ -123,6 +126,6 @@ func FuzzTime(f *testing.F) {
 		}
 		suite.Equal(t, again, m)
 		written := time.Unix(int64(m.day)*secondsPerDay+int64(m.seconds), 0).UTC().Format(time.DateTime)
-		suite.Equal(t, suite.Must(p.parse(written))(t), moment{day: m.day, seconds: m.seconds})
+		suite.Equal(t, suite.Must(p.parse(written))(t), moment{day: m.day, seconds: m.seconds, zone: noZone})
 	})
 }

@@ -30,7 +30,7 @@ type survey struct {
 }
 
 // Run returns the structures under prefix, or only those called name, and warnings on the servers' settings.
-func Run(ctx context.Context, rdb redis.UniversalClient, prefix, name string) (report.Structures, []string, error) {
+func Run(ctx context.Context, rdb redis.UniversalClient, prefix, name string) ([]report.Structure, []string, error) {
 	s := &survey{start: prefix + ":{", name: name, found: map[[2]string]*report.Structure{}}
 	var err error
 	switch rdb := rdb.(type) {
@@ -39,7 +39,7 @@ func Run(ctx context.Context, rdb redis.UniversalClient, prefix, name string) (r
 	case *redis.Client:
 		err = s.node(ctx, rdb)
 	}
-	var all report.Structures
+	var all []report.Structure
 	for _, key := range slices.SortedFunc(maps.Keys(s.found), func(a, b [2]string) int { return slices.Compare(a[:], b[:]) }) {
 		all = append(all, *s.found[key])
 	}

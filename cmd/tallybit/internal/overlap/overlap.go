@@ -9,6 +9,7 @@ import (
 	"cmp"
 	"encoding/binary"
 	"errors"
+	"fmt"
 	"math"
 	"slices"
 	"time"
@@ -21,6 +22,14 @@ import (
 
 // sampleSize is how many of a day's visits are kept, besides its earliest and its latest.
 const sampleSize = 1024
+
+// MaxDays is on how many different days one log, or the logs of one report, may have lines.
+// Each day costs several keys and round trips, however few its lines are.
+const MaxDays = 5000
+
+// ErrTooManyDays is the error of a log that passes MaxDays.
+var ErrTooManyDays = fmt.Errorf("the lines lie on more than %d different days; "+
+	"check their dates, choose fewer for a report with --from and --to, or load the log in parts", MaxDays)
 
 // fingerprint stands for a visit: 33 bits of Unix time, and then 31 bits of a hash of all its fields.
 type fingerprint uint64
@@ -101,6 +110,9 @@ func (l *Log) Add(v uv.Visit) error {
 	date := period.Day(second / (24 * 60 * 60))
 	day := l.days[date]
 	if day == nil {
+		if len(l.days) == MaxDays {
+			return ErrTooManyDays
+		}
 		earlier, err := l.earlier(date)
 		if err != nil {
 			return err
@@ -149,9 +161,6 @@ func (d *logDay) shrink() {
 		d.limit = d.lowest[sampleSize-1].hash()
 	}
 }
-
-// Days returns on how many days the log has visits.
-func (l *Log) Days() int { return len(l.days) }
 
 // Samples returns what to remember of the log.
 func (l *Log) Samples(log, name string) map[period.Day]Sample {

@@ -44,6 +44,7 @@ func overlaps(t *testing.T, a, b []uv.Visit) bool {
 }
 
 func TestLogsOverlapJustWhenTheirCutsDo(t *testing.T) {
+	t.Parallel()
 	r := rand.New(rand.NewPCG(1, 1))
 	for _, n := range []int{40, 20_000} {
 		all := server(1, n)
@@ -67,6 +68,7 @@ func TestLogsOverlapJustWhenTheirCutsDo(t *testing.T) {
 }
 
 func TestAStretchThatALogHoldsTwiceIsNoticed(t *testing.T) {
+	t.Parallel()
 	all := server(1, 100_000)
 	_, repeats := logOf(t, slices.Concat(all, server(2, 100_000)), nil).Repeat()
 	suite.Equal(t, repeats, false)
@@ -75,6 +77,7 @@ func TestAStretchThatALogHoldsTwiceIsNoticed(t *testing.T) {
 }
 
 func TestADamagedSampleIsAnError(t *testing.T) {
+	t.Parallel()
 	for _, data := range []string{"", "0123456789abcdef"} {
 		_, err := Decode("a", []byte(data))
 		suite.Fails(t, err, "not a sample")
@@ -82,6 +85,7 @@ func TestADamagedSampleIsAnError(t *testing.T) {
 }
 
 func TestNoExcerptOfABusyDayPassesForAnotherLog(t *testing.T) {
+	t.Parallel()
 	r, all := rand.New(rand.NewPCG(2, 2)), server(1, 60_000)
 	samples := logOf(t, all, nil).Samples("a", "a.log")
 	for range 300 {

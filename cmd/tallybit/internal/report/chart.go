@@ -39,10 +39,11 @@ type series struct {
 // many is the number of periods from which a chart takes the page's whole width and its bars touch.
 const many = 60
 
-func newChart(labels []string) *chart {
-	c := &chart{Width: len(labels), Tips: slices.Clone(labels)}
+// newChart takes the first cells of a table's rows. A folded row is one unit wide, like any other.
+func newChart(labels []cell) *chart {
+	c := &chart{Width: len(labels), Tips: mapped(labels, cell.Text)}
 	most := 5
-	if len(labels[0]) <= 4 {
+	if len(labels[0].shown) <= 4 {
 		most = 12
 	}
 	step := (len(labels) + most - 1) / most
@@ -50,7 +51,11 @@ func newChart(labels []string) *chart {
 		if step > 1 && len(labels)-i <= step/3 { // It would stick out at the right.
 			break
 		}
-		c.X = append(c.X, tick{Left: c.centre(i), Label: labels[i], Minor: len(labels) > (most+1)/2 && len(c.X)%2 == 1})
+		label := labels[i].shown
+		if labels[i].Span > 0 {
+			label = "…"
+		}
+		c.X = append(c.X, tick{Left: c.centre(i), Label: label, Minor: len(labels) > (most+1)/2 && len(c.X)%2 == 1})
 	}
 	return c
 }
@@ -78,7 +83,7 @@ func (c *chart) scale(low, high, leastStep float64, label func(float64) string) 
 }
 
 // bars stacks the series on each other. Negative values hang below the axis.
-func bars(labels []string, partial bool, stack ...series) *chart {
+func bars(labels []cell, partial bool, stack ...series) *chart {
 	if len(labels) == 0 {
 		return nil
 	}
@@ -125,12 +130,22 @@ func bars(labels []string, partial bool, stack ...series) *chart {
 	return c
 }
 
-// lines draws percentages, a line for each series. A single one also gets a tinted area and its values.
-func lines(labels []string, curves ...series) *chart {
-	c, highest, single := newChart(labels), 0.0, len(curves) == 1 && curves[0].Name == ""
+// lines draws percentages for 1, 2, … periods later, a line for each series. A single one also gets a tinted area and its values.
+func lines(curves ...series) *chart {
+	var labels []cell
+	highest := 0.0
 	for _, s := range curves {
-		highest = slices.Max(append([]float64{highest}, s.values...))
+		for n, v := range s.values {
+			highest = max(highest, v)
+			if n == len(labels) {
+				labels = append(labels, text("+"+strconv.Itoa(n+1)))
+			}
+		}
 	}
+	if labels == nil {
+		return nil
+	}
+	c, single := newChart(labels), len(curves) == 1 && curves[0].Name == ""
 	y := c.scale(0, min(100, highest*1.1), 0.1, func(v float64) string { return fmt.Sprintf("%g%%", round(v)) })
 	for _, s := range curves {
 		var line, dots strings.Builder
@@ -158,7 +173,7 @@ func lines(labels []string, curves ...series) *chart {
 }
 
 // heat draws shades[x][y], the first y at the top. A shade of 0 is left blank.
-func heat(labels []string, grid [][]int, depth int) *chart {
+func heat(labels []cell, grid [][]int, depth int) *chart {
 	c := newChart(labels)
 	c.Heat = true
 	var d [shades + 1]strings.Builder
@@ -200,12 +215,4 @@ func percent(v float64) string {
 		return "100"
 	}
 	return strconv.FormatFloat(v, 'f', 1, 64)
-}
-
-func mapped[T, V any](items []T, value func(T) V) []V {
-	values := make([]V, len(items))
-	for i, item := range items {
-		values[i] = value(item)
-	}
-	return values
 }

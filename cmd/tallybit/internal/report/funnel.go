@@ -1,74 +1,16 @@
 package report
 
 import (
-	"encoding/json"
 	"fmt"
 
 	"github.com/tallybit/tallybit/period"
+	"github.com/tallybit/tallybit/signin"
 )
 
-// Funnel is how many users got to each of a series of steps.
-type Funnel struct {
-	Steps []Step
-
-	entered period.Span
-	window  int
-	through period.Day
-}
-
-// Step is one step of a Funnel.
+// Step is how many users got to one step of a funnel.
 type Step struct {
 	Step  string `json:"step"`
 	Users int64  `json:"users"`
-}
-
-// NewFunnel returns the report of those who entered on the given days and had window days more, in data that is whole up to through.
-func NewFunnel(steps []string, users []int64, entered period.Span, window int, through period.Day) Funnel {
-	f := Funnel{entered: entered, window: window, through: through}
-	for i, step := range steps {
-		f.Steps = append(f.Steps, Step{Step: step, Users: users[i]})
-	}
-	return f
-}
-
-// MarshalJSON writes the steps.
-func (f Funnel) MarshalJSON() ([]byte, error) { return json.Marshal(list(f.Steps)) }
-
-func (f Funnel) records() table {
-	t := table{Head: []string{"step", "users"}}
-	for _, s := range f.Steps {
-		t.Rows = append(t.Rows, []cell{text(s.Step), number(s.Users)})
-	}
-	if firstOpen := f.through - period.Day(f.window) + 1; f.entered.Len() > 0 && firstOpen <= f.entered.Last {
-		t.Note = fmt.Sprintf("partial: for users who entered from %v on, the data ends before the window does", max(firstOpen, f.entered.First))
-	}
-	return t
-}
-
-func (f Funnel) about() string {
-	if f.entered.Len() == 0 {
-		return "The data has none of these days."
-	}
-	return fmt.Sprintf("Users who entered from %v to %v, with %d days after that for the other steps.", f.entered.First, f.entered.Last, f.window)
-}
-
-// share returns step's users in percent of those of an earlier step.
-func (f Funnel) share(step, of int) float64 {
-	return 100 * float64(f.Steps[step].Users) / float64(max(1, f.Steps[of].Users))
-}
-
-func (f Funnel) print(t *terminal) {
-	tb := f.records()
-	tb.Head = append(tb.Head, "of first", "of previous")
-	for i := range tb.Rows {
-		ofPrevious := cell{Number: true}
-		if i > 0 {
-			ofPrevious.shown = percent(f.share(i, i-1)) + "%"
-		}
-		tb.Rows[i] = append(tb.Rows[i], cell{shown: percent(f.share(i, 0)) + "%", Number: true}, ofPrevious)
-	}
-	t.note(f.about())
-	t.table(tb, mapped(f.Steps, func(s Step) int64 { return s.Users }))
 }
 
 // funnelBar is a step as a page draws it. Width and Before are its own bar and the step before's, in percent.
@@ -77,20 +19,35 @@ type funnelBar struct {
 	Width, Before      float64
 }
 
-func (f Funnel) draw(p *page) {
-	s := section{Title: "Steps", About: f.about(), Wide: true, Note: f.records().Note}
-	for i, step := range f.Steps {
-		bar := funnelBar{Name: Plain(step.Step), Users: commas(step.Users), Width: round(f.share(i, 0))}
-		if i > 0 {
-			bar.Before = round(f.share(i-1, 0))
-			bar.Share = fmt.Sprintf("%s%% of the step before, %s%% of the first", percent(f.share(i, i-1)), percent(f.share(i, 0)))
+// NewFunnel returns the report of the users of each of q's steps, in data that is whole up to through.
+func NewFunnel(q signin.FunnelQuery, users []int64, through period.Day) Report {
+	share := func(step, of int) float64 { return 100 * float64(users[step]) / float64(max(1, users[of])) }
+	t := &table{Head: []string{"step", "users", "of first", "of previous"}, barColumn: 1}
+	s := section{Title: "Steps", About: "The data has none of these days.", Wide: true, Table: t}
+	if q.Entered.Len() > 0 {
+		s.About = fmt.Sprintf("Users who entered from %v to %v, with %d days after that for the other steps.", q.Entered.First, q.Entered.Last, q.WindowDays)
+		if firstOpen := through - period.Day(q.WindowDays) + 1; firstOpen <= q.Entered.Last {
+			s.Note = fmt.Sprintf("partial: for users who entered from %v on, the data ends before the window does", max(firstOpen, q.Entered.First))
 		}
-		s.Funnel = append(s.Funnel, bar)
 	}
-	if last := len(f.Steps) - 1; last >= 0 {
-		p.figure(commas(f.Steps[0].Users), "entered")
-		p.figure(commas(f.Steps[last].Users), "finished")
-		p.figure(percent(f.share(last, 0))+"%", "conversion")
+	s.printAbove = s.About
+	var steps []Step
+	for i, name := range q.Steps {
+		bar := funnelBar{Name: Plain(name), Users: commas(users[i]), Width: round(share(i, 0))}
+		ofFirst, ofPrevious := percent(share(i, 0))+"%", ""
+		if i > 0 {
+			ofPrevious = percent(share(i, i-1)) + "%"
+			bar.Before, bar.Share = round(share(i-1, 0)), fmt.Sprintf("%s of the step before, %s of the first", ofPrevious, ofFirst)
+		}
+		steps, s.Funnel = append(steps, Step{Step: name, Users: users[i]}), append(s.Funnel, bar)
+		t.Rows = append(t.Rows, []cell{text(name), number(users[i]), {shown: ofFirst, Number: true}, {shown: ofPrevious, Number: true}})
 	}
-	p.add(s)
+	// CSV has no percentages.
+	records := mapped(t.records(), func(record []string) []string { return record[:2] })
+	r := Report{data: steps, records: records, note: s.Note, sections: []section{s}}
+	last := len(steps) - 1
+	r.addFigure(commas(users[0]), "entered")
+	r.addFigure(commas(users[last]), "finished")
+	r.addFigure(percent(share(last, 0))+"%", "conversion")
+	return r
 }

@@ -23,25 +23,12 @@ type page struct {
 	Sections []section
 }
 
-// figure is a headline number.
-type figure struct{ Value, Label string }
-
-// section is a card. A table beside a chart is folded away.
-type section struct {
-	Title, About string
-	Wide         bool
-	Chart        *chart
-	Table        *table
-	Months       []month
-	Funnel       []funnelBar
-	Note         string
-}
-
 // HTML writes the reports as one page. source says where their data came from.
 func HTML(w io.Writer, title, source string, reports ...Report) error {
 	p := page{Title: Plain(title), Source: Plain(source), Style: template.CSS(pageStyle)}
 	for _, r := range reports {
-		r.draw(&p)
+		p.Warning += r.warning
+		p.Figures, p.Sections = append(p.Figures, r.figures...), append(p.Sections, r.sections...)
 	}
 	t, err := template.New("page").Parse(pageSource)
 	if err != nil {
@@ -49,9 +36,3 @@ func HTML(w io.Writer, title, source string, reports ...Report) error {
 	}
 	return t.Execute(w, p)
 }
-
-func (p *page) figure(value, label string) {
-	p.Figures = append(p.Figures, figure{Value: value, Label: label})
-}
-
-func (p *page) add(s section) { p.Sections = append(p.Sections, s) }

@@ -13,20 +13,18 @@ type Lookups struct {
 	Maybe   int64 `json:"maybe"`
 }
 
-func (l Lookups) records() table {
-	return table{Head: []string{"checked", "maybe"}, Rows: [][]cell{{number(l.Checked), number(l.Maybe)}}}
-}
-
 func (l Lookups) String() string {
 	return fmt.Sprintf("Items checked: %d, maybe present: %d, certainly absent: %d", l.Checked, l.Maybe, l.Checked-l.Maybe)
 }
 
-func (l Lookups) print(t *terminal) { t.line("%v", l) }
-
-func (l Lookups) draw(p *page) {
-	p.figure(commas(l.Checked), "items checked")
-	p.figure(commas(l.Maybe), "maybe present")
-	p.figure(commas(l.Checked-l.Maybe), "certainly absent")
+// NewLookups returns the report of l.
+func NewLookups(l Lookups) Report {
+	t := table{Head: []string{"checked", "maybe"}, Rows: [][]cell{{number(l.Checked), number(l.Maybe)}}}
+	r := Report{data: l, records: t.records(), summary: []cell{text(l.String())}}
+	r.addFigure(commas(l.Checked), "items checked")
+	r.addFigure(commas(l.Maybe), "maybe present")
+	r.addFigure(commas(l.Checked-l.Maybe), "certainly absent")
+	return r
 }
 
 // Form is one of the ways to print a report.

@@ -7,8 +7,10 @@ import (
 	"testing"
 
 	"github.com/tallybit/tallybit/internal/suite"
+	"github.com/tallybit/tallybit/nearby"
 	"github.com/tallybit/tallybit/period"
 	"github.com/tallybit/tallybit/signin"
+	"github.com/tallybit/tallybit/uv"
 )
 
 var escapes = regexp.MustCompile("\x1b\\[[0-9;]*m")
@@ -20,8 +22,7 @@ func printed(t *testing.T, r Report, style Style) string {
 	return out.String()
 }
 
-func cohorts(n, periods int) Retention {
-	var table signin.RetentionTable
+func cohortTable(n, periods int) (table signin.RetentionTable) {
 	for day := range period.Day(n) {
 		c := signin.Cohort{Period: day.Span(), Size: 1000}
 		for later := range period.Day(periods) {
@@ -29,7 +30,15 @@ func cohorts(n, periods int) Retention {
 		}
 		table.Cohorts = append(table.Cohorts, c)
 	}
-	return NewRetention(Timeline{Through: period.Day(n - 1)}, table, periods, period.Day(n-1))
+	return table
+}
+
+func retentionOf(n, periods int) Retention {
+	return Retention{Timeline: Timeline{Through: period.Day(n - 1)}, Periods: periods, LastDay: period.Day(n - 1)}
+}
+
+func cohorts(n, periods int) Report {
+	return NewRetention(retentionOf(n, periods), cohortTable(n, periods))
 }
 
 func TestTheTriangleIsShadedOnlyWithColourAndFitsTheTerminal(t *testing.T) {
@@ -49,8 +58,8 @@ func TestTheTriangleIsShadedOnlyWithColourAndFitsTheTerminal(t *testing.T) {
 func TestTheCalendarIsAMonthGrid(t *testing.T) {
 	first := period.Date(2024, 2, 1)
 	s := Streak{Current: 2, Longest: 2, Total: 2, User: "ann", On: first + 28, Shown: first.Span()}
-	s.SetDays([]signin.CalendarDay{{Day: first + 27, State: signin.MadeUp}, {Day: first + 28, State: signin.Checked}})
-	suite.Equal(t, printed(t, s, Style{}), `User ann on 2024-02-29: current streak 2, longest 2, total 2
+	s.Days = []signin.CalendarDay{{Day: first + 27, State: signin.MadeUp}, {Day: first + 28, State: signin.Checked}}
+	suite.Equal(t, printed(t, NewStreak(s), Style{}), `User ann on 2024-02-29: current streak 2, longest 2, total 2
 
  February 2024
  Mo  Tu  We  Th  Fr  Sa  Su
@@ -63,23 +72,28 @@ func TestTheCalendarIsAMonthGrid(t *testing.T) {
 [  ] checked in  (  ) made up
 `)
 
-	s.SetDays([]signin.CalendarDay{{Day: first + 27, State: signin.Frozen}, {Day: first + 28, State: signin.Checked}})
-	suite.Equal(t, strings.HasSuffix(printed(t, s, Style{}), "27 *28*[29]\n\n[  ] checked in  (  ) made up  *  * frozen\n"), true)
+	s.Days = []signin.CalendarDay{{Day: first + 27, State: signin.Frozen}, {Day: first + 28, State: signin.Checked}}
+	suite.Equal(t, strings.HasSuffix(printed(t, NewStreak(s), Style{}), "27 *28*[29]\n\n[  ] checked in  (  ) made up  *  * frozen\n"), true)
 }
 
 func TestColumnsAlignBesideWideCharacters(t *testing.T) {
-	suite.Equal(t, printed(t, Places{{ID: "天安门", Lat: 39.915119, Lon: 116.403963, Meters: 5}, {ID: "gate", Lat: -1, Lon: 2, Meters: 1500}}, Style{}), `id            lat         lon  distance
+	hits := make([]nearby.Hit, 2)
+	hits[0].ID, hits[0].Point, hits[0].Distance = "天安门", nearby.Point{Lat: 39.915119, Lon: 116.403963}, 5
+	hits[1].ID, hits[1].Point, hits[1].Distance = "gate", nearby.Point{Lat: -1, Lon: 2}, 1500
+	suite.Equal(t, printed(t, NewPlaces(hits), Style{}), `id            lat         lon  distance
 天安门  39.915119  116.403963       5 m
 gate    -1.000000    2.000000    1.5 km
 `)
 }
 
 func TestEveryReportCanBeWrittenInEveryFormWhenEmptyOrTiny(t *testing.T) {
-	for _, r := range []Report{
-		Active{}, Active{Rows: []ActiveRow{{}}}, Retention{}, cohorts(1, 12), cohorts(2, 1), cohorts(50, 1), Streak{},
-		Traffic{}, Traffic{Series: []PeriodVisits{{}}, Top: []PageVisits{{}}}, Places{}, Structures{}, Structures{{}}, Loaded{}, Lookups{},
-		Funnel{}, NewFunnel([]string{"a", "b"}, []int64{0, 0}, period.Span{}, 7, 0), Split{}, NewSplit("c", map[string]Retention{"": {}, "a": cohorts(3, 2)}),
-		Structures{{Queue: &Queue{}, Events: []string{"a"}}}, Upgraded{},
+	for i, r := range []Report{
+		NewActive(Timeline{}, nil), NewActive(Timeline{}, []signin.LifecycleRow{{}}), NewActive(Timeline{}, make([]signin.LifecycleRow, shortestGap)),
+		cohorts(0, 1), cohorts(1, 12), cohorts(2, 1), cohorts(50, 1), NewStreak(Streak{}),
+		NewTraffic(Timeline{}, uv.Stats{}, nil, uv.Ranking{}), NewTraffic(Timeline{}, uv.Stats{}, []uv.Point{{}}, uv.Ranking{Pages: []uv.PageStats{{}}}),
+		NewPlaces(nil), NewLoaded(0, 0), NewLookups(Lookups{}), NewFunnel(signin.FunnelQuery{Steps: []string{"a", "b"}, WindowDays: 7}, []int64{0, 0}, 0),
+		NewSplit(Retention{}, "c", nil), NewSplit(retentionOf(3, 2), "c", map[string]signin.RetentionTable{"": {}, "a": cohortTable(3, 2)}),
+		NewStructures(nil), NewStructures([]Structure{{}}), NewStructures([]Structure{{Queue: &Queue{}, Events: []string{"a"}}}), NewUpgraded(nil),
 	} {
 		var out strings.Builder
 		for _, write := range []func(io.Writer, Report) error{JSON, CSV} {
@@ -88,16 +102,17 @@ func TestEveryReportCanBeWrittenInEveryFormWhenEmptyOrTiny(t *testing.T) {
 		suite.OK(t, Text(&out, r, Style{Color: true, Width: 20}))
 		suite.OK(t, HTML(&out, "title", "source", r))
 		if bad := regexp.MustCompile(`NaN|Inf|ZgotmplZ|%!|^null`).FindString(out.String()); bad != "" {
-			t.Errorf("%T has %s", r, bad)
+			t.Errorf("report %d has %s", i, bad)
 		}
 	}
 }
 
 func TestRunsOfEmptyCohortsAreFoldedForPeopleOnly(t *testing.T) {
-	r := cohorts(9, 2)
+	table := cohortTable(9, 2)
 	for _, i := range []int{0, 1, 2, 4, 6, 7, 8} {
-		r.Cohorts[i].Size, r.Cohorts[i].Retained = 0, []*int64{new(int64), new(int64)}
+		table.Cohorts[i].Size, table.Cohorts[i].Retained = 0, make([]signin.Cell, 2)
 	}
+	r := NewRetention(retentionOf(9, 2), table)
 	var page, csv strings.Builder
 	suite.OK(t, HTML(&page, "", "", r))
 	suite.OK(t, CSV(&csv, r))

@@ -1,7 +1,6 @@
 package report
 
 import (
-	"encoding/json"
 	"fmt"
 	"slices"
 	"strconv"
@@ -10,60 +9,22 @@ import (
 	"github.com/tallybit/tallybit/signin"
 )
 
-// Retention is how many of each period's new users were active in the periods after it.
+// Retention describes a report on how many of each period's new users were active in the periods after it.
 type Retention struct {
-	Timeline
-	Periods int
-	Cohorts []Cohort
+	Timeline Timeline
+	Periods  int
+	// LastDay is the day of the data's last event.
+	LastDay period.Day
 	// Return names the event that counts as coming back, if it is another.
-	Return  string
-	average []float64 // in percent, over the cells whose period is over
-	darkest float64   // the percentage that gets the last shade
+	Return string
 }
 
-// Cohort is one row of Retention.
+// Cohort is one row of a report on retention.
 type Cohort struct {
 	Period period.Day `json:"period"`
 	Size   int64      `json:"size"`
-	// Retained has an entry for each of the Periods, from one period later. It is nil past the data.
+	// Retained has an entry for each of the periods, from one period later. It is nil past the data.
 	Retained []*int64 `json:"retained"`
-}
-
-// NewRetention returns the report of table, for data whose last event is on the day last.
-func NewRetention(t Timeline, table signin.RetentionTable, periods int, last period.Day) Retention {
-	r := Retention{Timeline: t, Periods: periods, average: mapped(table.Average, func(share float64) float64 { return 100 * share })}
-	for _, c := range table.Cohorts {
-		row := Cohort{Period: c.Period.First, Size: c.Size, Retained: make([]*int64, periods)}
-		for n := 0; n < len(c.Retained) && c.Retained[n].Period.First <= last; n++ {
-			row.Retained[n] = &c.Retained[n].Users
-		}
-		r.Cohorts = append(r.Cohorts, row)
-	}
-	r.darkest = darkestOf(r.Cohorts)
-	return r
-}
-
-// MarshalJSON writes the cohorts.
-func (r Retention) MarshalJSON() ([]byte, error) { return json.Marshal(list(r.Cohorts)) }
-
-func (r Retention) records() table {
-	t := table{Head: []string{"period", "size"}}
-	for n := range r.Periods {
-		t.Head = append(t.Head, fmt.Sprintf("%v_%d", r.By, n+1))
-	}
-	for _, c := range r.Cohorts {
-		row := []cell{r.label(c.Period), number(c.Size)}
-		for _, retained := range c.Retained {
-			if retained == nil {
-				row = append(row, cell{})
-			} else {
-				row = append(row, number(*retained))
-			}
-		}
-		t.Rows = append(t.Rows, row)
-	}
-	t.Note = r.partialNote()
-	return t
 }
 
 // known returns the cells of c that lie within the data.
@@ -74,18 +35,56 @@ func (c Cohort) known() []*int64 {
 	return c.Retained
 }
 
-func (r Retention) isPartial(c Cohort, n int) bool { return r.partial(r.By.Add(c.Period, n+1).First) }
-
-func (r Retention) partialNote() string {
-	if len(r.Cohorts) == 0 {
-		return ""
-	}
-	last := r.Cohorts[len(r.Cohorts)-1]
-	return r.note(r.By.Add(last.Period, len(last.known())).First)
+// group is the cohorts of all users, or of those who have one value of a column.
+type group struct {
+	Value   string   `json:"value"`
+	Cohorts []Cohort `json:"cohorts"`
+	users   int64
+	average []float64 // in percent, over the cells whose period is over
 }
 
-// darkestOf returns the percentage that gets the last shade. The top of the cells
-// is let go, or one tiny cohort at 100% would leave all the others pale.
+// NewRetention returns the report of table.
+func NewRetention(q Retention, table signin.RetentionTable) Report {
+	g := q.group(table)
+	cohorts := q.cohortSection(g, darkestOf(g.Cohorts))
+	cohorts.printAbove = q.about()
+	r := Report{data: g.Cohorts, records: q.records(g), note: cohorts.Note, sections: []section{cohorts}}
+	if len(g.average) > 0 {
+		r.addFigure(percent(g.average[0])+"%", fmt.Sprintf("back after one %v", q.Timeline.By))
+		r.addSection(q.averageSection("Average retention", cohorts.Wide, series{Class: "blue", values: g.average}))
+	}
+	return r
+}
+
+func (q Retention) group(table signin.RetentionTable) group {
+	g := group{Cohorts: []Cohort{}, average: mapped(table.Average, func(share float64) float64 { return 100 * share })}
+	for _, c := range table.Cohorts {
+		row := Cohort{Period: c.Period.First, Size: c.Size, Retained: make([]*int64, q.Periods)}
+		for n := 0; n < len(c.Retained) && c.Retained[n].Period.First <= q.LastDay; n++ {
+			row.Retained[n] = &c.Retained[n].Users
+		}
+		g.Cohorts, g.users = append(g.Cohorts, row), g.users+c.Size
+	}
+	return g
+}
+
+func (q Retention) records(g group) [][]string {
+	records := [][]string{{"period", "size"}}
+	for n := range q.Periods {
+		records[0] = append(records[0], fmt.Sprintf("%v_%d", q.Timeline.By, n+1))
+	}
+	for _, c := range g.Cohorts {
+		retained := make([]string, q.Periods)
+		for n, users := range c.known() {
+			retained[n] = strconv.FormatInt(*users, 10)
+		}
+		records = append(records, append([]string{c.Period.String(), strconv.FormatInt(c.Size, 10)}, retained...))
+	}
+	return records
+}
+
+// darkestOf returns the percentage that gets the last shade. It passes over the highest
+// hundredth of the cells, or one tiny cohort at 100% would leave all the others pale.
 func darkestOf(cohorts []Cohort) float64 {
 	var all []float64
 	for _, c := range cohorts {
@@ -103,183 +102,87 @@ func darkestOf(cohorts []Cohort) float64 {
 }
 
 // triangle is the cohorts in percent, shaded, with the average as the last row.
-func (r Retention) triangle() table {
-	t := table{Head: []string{"cohort", "users"}, Note: r.partialNote(), Triangle: true}
-	if len(r.Cohorts) == 0 {
-		return t
-	}
-	depth := len(r.Cohorts[0].known())
+// Each shaded cell ends in a space or in the mark of a partial period, so that the digits align in text.
+func (q Retention) triangle(g group, darkest float64) *table {
+	t := &table{Head: []string{"cohort", "users"}, Triangle: true}
+	depth := len(g.Cohorts[0].known())
 	for n := range depth {
-		t.Head = append(t.Head, "+"+strconv.Itoa(n+1))
+		t.Head = append(t.Head, fmt.Sprintf("%+4d ", n+1))
 	}
-	shaded := func(v float64) cell {
-		return cell{shown: percent(v), Number: true, Shade: min(shades, 1+int(v/r.darkest*shades))}
+	shaded := func(v float64, mark string) cell {
+		return cell{shown: fmt.Sprintf("%4s%s", percent(v), mark), Number: true, Shade: min(shades, 1+int(v/darkest*shades))}
 	}
-	newRow := func(label cell, size int64) []cell {
+	addRow := func(label cell, size int64) (shadedCells []cell) {
 		row := append([]cell{label, number(size)}, slices.Repeat([]cell{{Number: true}}, depth)...)
 		t.Rows = append(t.Rows, row)
-		return row[2:]
+		return row[firstShaded:]
 	}
-	for _, c := range r.Cohorts {
-		row := newRow(r.label(c.Period), c.Size)
+	for _, c := range g.Cohorts {
+		row := addRow(q.Timeline.label(c.Period), c.Size)
+		if c.Size == 0 {
+			continue
+		}
 		for n, retained := range c.known() {
-			if c.Size == 0 {
-				break
+			mark := " "
+			if q.Timeline.partial(q.Timeline.By.Add(c.Period, n+1).First) {
+				mark = "*"
 			}
-			row[n] = shaded(100 * float64(*retained) / float64(c.Size))
+			row[n] = shaded(100*float64(*retained)/float64(c.Size), mark)
 			row[n].Title = commas(*retained)
-			if r.isPartial(c, n) {
-				row[n].shown += "*"
-			}
 		}
 	}
-	row := newRow(text("average"), r.users())
-	for n, v := range r.average {
-		row[n] = shaded(v)
+	t.foldEmpty(3, "new users", q.Timeline.By)
+	row := addRow(text("average"), g.users)
+	for n, v := range g.average {
+		row[n] = shaded(v, " ")
 	}
 	return t
 }
 
-func (r Retention) users() (n int64) {
-	for _, c := range r.Cohorts {
-		n += c.Size
+func (q Retention) cohortSection(g group, darkest float64) section {
+	s := section{Title: "Retention by cohort", About: q.about(), Wide: true, Table: &table{}}
+	if len(g.Cohorts) == 0 {
+		return s
 	}
-	return n
-}
-
-// shortestFold is the shortest run of empty cohorts that becomes one row.
-const shortestFold = 3
-
-// folded is triangle with one row for each run of empty cohorts.
-func (r Retention) folded() table {
-	t := r.triangle()
-	all := t.Rows
-	t.Rows = nil
-	for i := 0; i < len(all); {
-		end := i
-		for end < len(r.Cohorts) && r.Cohorts[end].Size == 0 {
-			end++
-		}
-		if end-i < shortestFold {
-			t.Rows = append(t.Rows, all[i])
-			i++
-			continue
-		}
-		run := fmt.Sprintf("%s to %s: no new users in %d %vs", all[i][0].shown, all[end-1][0].shown, end-i, r.By)
-		t.Rows = append(t.Rows, []cell{{shown: run, Span: len(t.Head)}})
-		i = end
-	}
-	return t
-}
-
-func (r Retention) cameBack() string {
-	if r.Return == "" {
-		return "were active"
-	}
-	return fmt.Sprintf("did %q", Plain(r.Return))
-}
-
-func (r Retention) about() string {
-	return fmt.Sprintf("Percent of each %v's new users who %s n %[1]vs later.", r.By, r.cameBack())
-}
-
-func (r Retention) aboutAverage() string {
-	return fmt.Sprintf("Percent who %s n %vs later, over all cohorts, weighted by size.", r.cameBack(), r.By)
-}
-
-func (r Retention) print(t *terminal) {
-	if len(r.Cohorts) > 0 {
-		t.note(r.about())
-	}
-	r.printTriangle(t)
-}
-
-func (r Retention) printTriangle(t *terminal) {
-	tb := r.folded()
-	if len(tb.Rows) == 0 {
-		t.table(tb, nil)
-		return
-	}
-	const cellWidth = 5 // four characters, and the place of the mark
-	labelWidth, sizeWidth := 0, len(tb.Head[1])
-	for _, row := range tb.Rows {
-		if row[0].Span == 0 {
-			labelWidth, sizeWidth = max(labelWidth, len(row[0].shown)), max(sizeWidth, len(t.show(row[1])))
-		}
-	}
-	shown := len(tb.Head)
-	if t.Width > 0 {
-		shown = min(shown, 2+max(1, (t.Width-labelWidth-sizeWidth-3)/cellWidth))
-	}
-	start := func(label, size string) string {
-		return pad(label, labelWidth, false) + " " + pad(size, sizeWidth, true) + "  "
-	}
-	box := func(s string) string {
-		if s == "" || s[len(s)-1] != '*' {
-			s += " "
-		}
-		return pad(s, cellWidth, true)
-	}
-	head := start(tb.Head[0], tb.Head[1])
-	for _, name := range tb.Head[2:shown] {
-		head += box(name)
-	}
-	t.line("%s", t.Bold(head))
-	for _, row := range tb.Rows {
-		if row[0].Span > 0 {
-			t.note(row[0].shown)
-			continue
-		}
-		line := start(row[0].shown, t.show(row[1]))
-		for _, c := range row[2:shown] {
-			line += t.paint(shadeCodes[c.Shade], box(c.shown))
-		}
-		t.line("%s", line)
-	}
-	t.note(tb.Note)
-	if hidden := len(tb.Head) - shown; hidden > 0 {
-		t.note(fmt.Sprintf("%d more columns do not fit; --html and --csv have them all", hidden))
-	}
-}
-
-func (r Retention) draw(p *page) {
-	cohorts := r.cohortSection()
-	p.add(cohorts)
-	if len(r.average) > 0 {
-		p.figure(percent(r.average[0])+"%", fmt.Sprintf("back after one %v", r.By))
-		p.add(r.averageSection(cohorts.Wide))
-	}
-}
-
-func (r Retention) cohortSection() section {
-	t := r.folded()
-	depth, cohorts := len(t.Head)-2, len(t.Rows)-1
-	s := section{Title: "Retention by cohort", About: r.about(), Wide: depth > 5 || cohorts > 12 || len(r.average) == 0, Table: &t, Note: t.Note}
+	last := g.Cohorts[len(g.Cohorts)-1]
+	s.Note = q.Timeline.note(q.Timeline.By.Add(last.Period, len(last.known())).First)
+	s.Table = q.triangle(g, darkest)
+	depth, cohorts := len(s.Table.Head)-firstShaded, len(s.Table.Rows)-1
+	s.Wide = depth > 5 || cohorts > 12 || len(g.average) == 0
 	// Past this size a table no longer fits a screen, so the cohorts are drawn along the time axis.
 	if depth > 0 && (cohorts > 40 || depth > 20) {
-		s.Chart = r.heatMap(depth)
+		s.Chart = heatMap(table{Rows: s.Table.Rows[:cohorts]}, depth, darkest)
 		s.About += " Cohorts run from left to right, and n from top to bottom."
 	}
 	return s
 }
 
-func (r Retention) heatMap(depth int) *chart {
-	rows := r.triangle().Rows[:len(r.Cohorts)]
-	grid := mapped(rows, func(row []cell) []int { return mapped(row[2:], func(c cell) int { return c.Shade }) })
-	c := heat(mapped(rows, func(row []cell) string { return row[0].shown }), grid, depth)
-	for i, cohort := range r.Cohorts {
-		c.Tips[i] += "\nusers: " + commas(cohort.Size)
+func heatMap(cohorts table, depth int, darkest float64) *chart {
+	grid := mapped(cohorts.Rows, func(row []cell) []int {
+		return mapped(row[min(len(row), firstShaded):], func(c cell) int { return c.Shade })
+	})
+	c := heat(cohorts.labels(), grid, depth)
+	for i, size := range cohorts.values(1) {
+		c.Tips[i] += "\nusers: " + commas(int64(size))
 	}
 	for shade := 1; shade <= shades; shade++ {
-		c.Legend = append(c.Legend, series{Name: "≥ " + percent(r.darkest*float64(shade-1)/shades) + "%", Class: "s" + strconv.Itoa(shade)})
+		c.Legend = append(c.Legend, series{Name: "≥ " + percent(darkest*float64(shade-1)/shades) + "%", Class: "s" + strconv.Itoa(shade)})
 	}
 	return c
 }
 
-func (r Retention) averageSection(wide bool) section {
-	labels := make([]string, len(r.average))
-	for n := range labels {
-		labels[n] = "+" + strconv.Itoa(n+1)
+func (q Retention) averageSection(title string, wide bool, curves ...series) section {
+	about := fmt.Sprintf("Percent who %s n %vs later, over all cohorts, weighted by size.", q.cameBack(), q.Timeline.By)
+	return section{Title: title, About: about, Wide: wide, Chart: lines(curves...)}
+}
+
+func (q Retention) about() string {
+	return fmt.Sprintf("Percent of each %v's new users who %s n %[1]vs later.", q.Timeline.By, q.cameBack())
+}
+
+func (q Retention) cameBack() string {
+	if q.Return == "" {
+		return "were active"
 	}
-	return section{Title: "Average retention", About: r.aboutAverage(), Wide: wide, Chart: lines(labels, series{Class: "blue", values: r.average})}
+	return fmt.Sprintf("did %q", Plain(q.Return))
 }

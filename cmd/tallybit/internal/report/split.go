@@ -2,102 +2,53 @@ package report
 
 import (
 	"cmp"
-	"encoding/json"
 	"fmt"
 	"slices"
-	"strconv"
+
+	"github.com/tallybit/tallybit/signin"
 )
-
-// Split is a Retention for each value of a column, the value with most users first.
-type Split struct {
-	Column string
-	Groups []Group
-}
-
-// Group is the retention of the users who have one value.
-type Group struct {
-	Value     string    `json:"value"`
-	Retention Retention `json:"cohorts"`
-}
 
 // curveColors are the CSS classes of the curves that one chart can tell apart.
 var curveColors = []string{"blue", "amber", "green", "red", "violet", "cyan", "pink", "grey"}
 
-// NewSplit returns the report of a table for each value.
-func NewSplit(column string, byValue map[string]Retention) Split {
-	s := Split{Column: column}
-	var cohorts []Cohort
-	for _, r := range byValue {
-		cohorts = append(cohorts, r.Cohorts...)
+// NewSplit returns the report of a table for each value of a column, the value with most users first.
+func NewSplit(q Retention, column string, byValue map[string]signin.RetentionTable) Report {
+	groups, allCohorts := []group{}, []Cohort{}
+	for value, table := range byValue {
+		g := q.group(table)
+		g.Value = value
+		groups, allCohorts = append(groups, g), append(allCohorts, g.Cohorts...)
 	}
-	darkest := darkestOf(cohorts) // A shade means the same in every table.
-	for value, r := range byValue {
-		r.darkest = darkest
-		s.Groups = append(s.Groups, Group{Value: value, Retention: r})
+	slices.SortFunc(groups, func(a, b group) int { return cmp.Or(cmp.Compare(b.users, a.users), cmp.Compare(a.Value, b.Value)) })
+	header := append([]string{"value"}, q.records(group{})[0]...)
+	r := Report{data: groups, records: [][]string{header}, summary: []cell{text(q.about())}}
+
+	var curves []series
+	for i, g := range groups[:min(len(groups), len(curveColors))] {
+		curves = append(curves, series{Name: g.label(), Class: curveColors[i], values: g.average})
 	}
-	slices.SortFunc(s.Groups, func(a, b Group) int {
-		return cmp.Or(cmp.Compare(b.Retention.users(), a.Retention.users()), cmp.Compare(a.Value, b.Value))
-	})
-	return s
-}
-
-// MarshalJSON writes the groups.
-func (s Split) MarshalJSON() ([]byte, error) { return json.Marshal(list(s.Groups)) }
-
-func (g Group) label() string { return cmp.Or(Plain(g.Value), "(empty)") }
-
-func (s Split) title(g Group) string { return Plain(s.Column) + " = " + g.label() }
-
-// records is the groups' tables one below the other, with the value in the first column.
-func (s Split) records() table {
-	t := table{Head: []string{"value", "period", "size"}}
-	for _, g := range s.Groups {
-		own := g.Retention.records()
-		t.Head, t.Note = append([]string{"value"}, own.Head...), own.Note
-		for _, row := range own.Rows {
-			t.Rows = append(t.Rows, append([]cell{text(g.Value)}, row...))
-		}
-	}
-	return t
-}
-
-func (s Split) print(t *terminal) {
-	for i, g := range s.Groups {
-		if i == 0 {
-			t.note(g.Retention.about())
-		}
-		t.line("\n%s", t.Bold(s.title(g)))
-		g.Retention.printTriangle(t)
-	}
-}
-
-func (s Split) draw(p *page) {
-	var (
-		curves []series
-		labels []string
-	)
-	for i, g := range s.Groups[:min(len(s.Groups), len(curveColors))] {
-		curves = append(curves, series{Name: g.label(), Class: curveColors[i], values: g.Retention.average})
-		for len(labels) < len(g.Retention.average) {
-			labels = append(labels, "+"+strconv.Itoa(len(labels)+1))
-		}
-	}
-	allFit := len(curves) == len(s.Groups)
-	if len(labels) > 0 {
-		about := s.Groups[0].Retention.aboutAverage()
+	allFit := len(curves) == len(groups)
+	if s := q.averageSection("Average retention by "+Plain(column), true, curves...); s.Chart != nil {
 		if !allFit {
-			about += fmt.Sprintf(" These are the %d values with most users; each value has its own curve below.", len(curves))
+			s.About += fmt.Sprintf(" These are the %d values with most users; each value has its own curve below.", len(curves))
 		}
-		p.add(section{Title: "Average retention by " + Plain(s.Column), About: about, Wide: true, Chart: lines(labels, curves...)})
+		r.addSection(s)
 	}
-	for _, g := range s.Groups {
-		cohorts := g.Retention.cohortSection()
-		cohorts.Title = s.title(g)
-		p.add(cohorts)
-		if !allFit && len(g.Retention.average) > 0 {
-			average := g.Retention.averageSection(cohorts.Wide)
-			average.Title = "Average for " + s.title(g)
-			p.add(average)
+
+	darkest := darkestOf(allCohorts) // A shade means the same in every table.
+	for _, g := range groups {
+		for _, record := range q.records(g)[1:] {
+			r.records = append(r.records, append([]string{withoutFormula(Plain(g.Value))}, record...))
+		}
+		cohorts := q.cohortSection(g, darkest)
+		cohorts.Title, cohorts.printTitle = Plain(column)+" = "+g.label(), true
+		r.note = cohorts.Note
+		r.addSection(cohorts)
+		if !allFit && len(g.average) > 0 {
+			r.addSection(q.averageSection("Average for "+cohorts.Title, cohorts.Wide, series{Class: "blue", values: g.average}))
 		}
 	}
+	return r
 }
+
+func (g group) label() string { return cmp.Or(Plain(g.Value), "(empty)") }

@@ -2,7 +2,6 @@ package report
 
 import (
 	"fmt"
-	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -21,23 +20,23 @@ type Streak struct {
 	User string     `json:"-"`
 	On   period.Day `json:"-"`
 	// Shown is the days whose months are drawn.
-	Shown  period.Span `json:"-"`
-	states map[period.Day]dayState
+	Shown period.Span          `json:"-"`
+	Days  []signin.CalendarDay `json:"-"`
 }
 
-// SetDays puts days in the calendar.
-func (s *Streak) SetDays(days []signin.CalendarDay) {
-	s.states = map[period.Day]dayState{}
-	for _, d := range days {
-		switch d.State {
-		case signin.Checked:
-			s.states[d.Day] = checked
-		case signin.MadeUp:
-			s.states[d.Day] = madeUp
-		case signin.Frozen:
-			s.states[d.Day] = frozen
-		}
-	}
+// NewStreak returns the report of s.
+func NewStreak(s Streak) Report {
+	t := table{Head: []string{"current", "longest", "total"}, Rows: [][]cell{{number(s.Current), number(s.Longest), number(s.Total)}}}
+	summary := fmt.Sprintf("User %s on %v: current streak %d, longest %d, total %d", s.User, s.On, s.Current, s.Longest, s.Total)
+	r := Report{data: s, records: t.records(), summary: []cell{text(summary)}}
+	r.addFigure(commas(s.Current), "days in the current streak")
+	r.addFigure(commas(s.Longest), "days in the longest")
+	r.addFigure(commas(s.Total), "days in all")
+	r.addSection(section{
+		Title: "Calendar of " + Plain(s.User), About: fmt.Sprintf("As of %v. Check-ins are blue, made-up days amber, and frozen days grey.", s.On),
+		Wide: true, Months: s.months(),
+	})
+	return r
 }
 
 // dayState is what a day of a calendar shows. It is also the name of a CSS class.
@@ -51,6 +50,8 @@ const (
 	later   dayState = "later"
 )
 
+var dayStates = map[signin.DayState]dayState{signin.Checked: checked, signin.MadeUp: madeUp, signin.Frozen: frozen}
+
 type month struct {
 	Name  string
 	Weeks [][7]calendarDay
@@ -62,12 +63,16 @@ type calendarDay struct {
 }
 
 func (s Streak) months() (months []month) {
+	states := map[period.Day]dayState{}
+	for _, d := range s.Days {
+		states[d.Day] = dayStates[d.State]
+	}
 	for _, span := range s.Shown.Periods(period.Monthly) {
 		m := month{Name: span.First.Start(time.UTC).Format("January 2006")}
 		for _, week := range span.Periods(period.Weekly) {
 			var days [7]calendarDay
 			for day := range week.Intersect(span).Days() {
-				state := s.states[day]
+				state := states[day]
 				if day > s.On {
 					state = later
 				}
@@ -80,20 +85,16 @@ func (s Streak) months() (months []month) {
 	return months
 }
 
-func (s Streak) records() table {
-	return table{Head: []string{"current", "longest", "total"}, Rows: [][]cell{{number(s.Current), number(s.Longest), number(s.Total)}}}
-}
-
-func (s Streak) print(t *terminal) {
+// calendar prints as many months side by side as fit.
+func (t *terminal) calendar(months []month) {
 	const monthWidth = 7*4 + 2
-	t.line("User %s on %v: current streak %d, longest %d, total %d", Plain(s.User), s.On, s.Current, s.Longest, s.Total)
-	months, abreast := s.months(), max(1, t.Width/monthWidth)
+	abreast, anyFrozen := max(1, t.Width/monthWidth), false
 	if t.Width == 0 {
 		abreast = 2
 	}
-	for ; len(months) > 0; months = months[min(abreast, len(months)):] {
+	for row := range slices.Chunk(months, abreast) {
 		var lines [2 + 6]string
-		for _, m := range months[:min(abreast, len(months))] {
+		for _, m := range row {
 			lines[0] += t.Bold(pad(" "+m.Name, monthWidth, false))
 			lines[1] += t.paint(dim, pad(" Mo  Tu  We  Th  Fr  Sa  Su", monthWidth, false))
 			for w := range 6 {
@@ -103,6 +104,7 @@ func (s Streak) print(t *terminal) {
 				}
 				for _, day := range week {
 					lines[2+w] += t.day(day)
+					anyFrozen = anyFrozen || day.State == frozen
 				}
 				lines[2+w] += "  "
 			}
@@ -110,15 +112,15 @@ func (s Streak) print(t *terminal) {
 		t.line("")
 		for _, line := range lines {
 			if strings.TrimSpace(line) != "" {
-				t.line("%s", line)
+				t.line(line)
 			}
 		}
 	}
 	legend := fmt.Sprintf("%s checked in  %s made up", t.day(calendarDay{State: checked}), t.day(calendarDay{State: madeUp}))
-	if slices.Contains(slices.Collect(maps.Values(s.states)), frozen) {
+	if anyFrozen {
 		legend += "  " + t.day(calendarDay{State: frozen}) + " frozen"
 	}
-	t.line("\n%s", legend)
+	t.line("\n" + legend)
 }
 
 func (t *terminal) day(d calendarDay) string {
@@ -128,14 +130,4 @@ func (t *terminal) day(d calendarDay) string {
 	}
 	colors := map[dayState]string{checked: shadeCodes[6], madeUp: "38;5;16;48;5;214", frozen: "38;5;16;48;5;250", later: dim}
 	return t.paint(colors[d.State], fmt.Sprintf(box, d.Number))
-}
-
-func (s Streak) draw(p *page) {
-	p.figure(commas(s.Current), "days in the current streak")
-	p.figure(commas(s.Longest), "days in the longest")
-	p.figure(commas(s.Total), "days in all")
-	p.add(section{
-		Title: "Calendar of " + Plain(s.User), About: fmt.Sprintf("As of %v. Check-ins are blue, made-up days amber, and frozen days grey.", s.On),
-		Wide: true, Months: s.months(),
-	})
 }

@@ -1,7 +1,6 @@
 package report
 
 import (
-	"encoding/json"
 	"fmt"
 	"maps"
 	"slices"
@@ -10,10 +9,7 @@ import (
 	"time"
 )
 
-// Structures is what a server holds under a prefix.
-type Structures []Structure
-
-// Structure is one of Structures.
+// Structure is one of the things that a server holds under a prefix.
 type Structure struct {
 	Kind     string            `json:"kind"`
 	Name     string            `json:"name"`
@@ -53,8 +49,20 @@ type QueueGroup struct {
 	Dead     int64  `json:"dead"`
 }
 
-// MarshalJSON writes the structures.
-func (ss Structures) MarshalJSON() ([]byte, error) { return json.Marshal(list([]Structure(ss))) }
+// NewStructures returns the report of an inspection.
+func NewStructures(all []Structure) Report {
+	r := Report{data: append([]Structure{}, all...), records: recordsOf(all)}
+	if len(all) == 0 {
+		r.summary = []cell{text("Nothing is stored under this prefix.")}
+		r.addSection(section{Title: "Stored structures"})
+	}
+	for _, s := range []section{overviewOf(all), eventsOf(all), queuesOf(all)} {
+		if len(s.Table.Rows) > 0 {
+			r.addSection(s)
+		}
+	}
+	return r
+}
 
 // chosenSettings are those that an application chooses. The others are bookkeeping, which only JSON and CSV have.
 var chosenSettings = strings.Fields(`ids id-min id-max id-type zone keep-days hours online-seconds max-pages
@@ -78,10 +86,10 @@ func stamp(t *time.Time) string {
 	return t.Format(time.RFC3339)
 }
 
-// records gives a queue the lag and the dead letters of all its groups together.
-func (ss Structures) records() table {
+// recordsOf gives a queue the lag and the dead letters of all its groups together.
+func recordsOf(all []Structure) [][]string {
 	t := table{Head: []string{"kind", "name", "keys", "bytes", "expiring", "first_expiry", "last_expiry", "evictable", "settings", "lag", "dead"}}
-	for _, s := range ss {
+	for _, s := range all {
 		var lagCell, deadCell cell
 		if s.Queue != nil {
 			var lag, dead int64
@@ -95,13 +103,13 @@ func (ss Structures) records() table {
 			text(strconv.FormatBool(s.Evictable)), text(s.settings(slices.Sorted(maps.Keys(s.Settings)))), lagCell, deadCell,
 		})
 	}
-	return t
+	return t.records()
 }
 
-func (ss Structures) overview() table {
+func overviewOf(all []Structure) section {
 	t := table{Head: []string{"kind", "name", "keys", "size", "expiring", "settings"}}
 	var evictable, old bool
-	for _, s := range ss {
+	for _, s := range all {
 		name := text(s.Name)
 		if s.Evictable {
 			name.shown, evictable = name.shown+" (!)", true
@@ -112,13 +120,14 @@ func (ss Structures) overview() table {
 		size := cell{shown: size(s.Bytes), Number: true}
 		t.Rows = append(t.Rows, []cell{text(s.Kind), name, number(s.Keys), size, number(s.Expiring), text(s.summary())})
 	}
+	overview := section{Title: "Stored structures", Wide: true, Table: &t}
 	if evictable {
-		t.Note = "(!) CAN BE EVICTED. "
+		overview.Note = "(!) CAN BE EVICTED. "
 	}
 	if old {
-		t.Note += "(1) In format 1; see 'tallybit upgrade --help'."
+		overview.Note += "(1) In format 1; see 'tallybit upgrade --help'."
 	}
-	return t
+	return overview
 }
 
 func size(bytes int64) string {
@@ -132,10 +141,10 @@ func size(bytes int64) string {
 	return fmt.Sprintf("%.1f TB", n)
 }
 
-// events lists as many of each population's events as fit a line.
-func (ss Structures) events() table {
+// eventsOf lists as many of each population's events as fit a line.
+func eventsOf(all []Structure) section {
 	t := table{Head: []string{"population", "events", "names"}}
-	for _, s := range ss {
+	for _, s := range all {
 		if len(s.Events) == 0 {
 			continue
 		}
@@ -145,12 +154,12 @@ func (ss Structures) events() table {
 		}
 		t.Rows = append(t.Rows, []cell{text(s.Name), number(int64(len(s.Events))), text(string(names))})
 	}
-	return t
+	return section{Title: "Events", Wide: true, Table: &t}
 }
 
-func (ss Structures) queues() table {
+func queuesOf(all []Structure) section {
 	t := table{Head: []string{"queue", "length", "delayed", "group", "lag", "in flight", "retrying", "dead letters"}}
-	for _, s := range ss {
+	for _, s := range all {
 		if s.Queue == nil {
 			continue
 		}
@@ -165,58 +174,36 @@ func (ss Structures) queues() table {
 			})
 		}
 	}
-	return t
+	return section{Title: "Queues", About: "The lag is the messages that a group has yet to be given.", Wide: true, Table: &t}
 }
 
-func (ss Structures) print(t *terminal) {
-	if len(ss) == 0 {
-		t.line("Nothing is stored under this prefix.")
-		return
-	}
-	t.table(ss.overview(), nil)
-	for _, details := range []table{ss.events(), ss.queues()} {
-		if len(details.Rows) > 0 {
-			t.line("")
-			t.table(details, nil)
-		}
-	}
-}
-
-func (ss Structures) draw(p *page) {
-	overview, events, queues := ss.overview(), ss.events(), ss.queues()
-	p.add(section{Title: "Stored structures", Wide: true, Table: &overview, Note: overview.Note})
-	if len(events.Rows) > 0 {
-		p.add(section{Title: "Events", Wide: true, Table: &events})
-	}
-	if len(queues.Rows) > 0 {
-		p.add(section{Title: "Queues", About: "The lag is the messages that a group has yet to be given.", Wide: true, Table: &queues})
-	}
-}
-
-// Upgraded is the structures that were brought to the present format.
-type Upgraded []UpgradedStructure
-
-// UpgradedStructure is one of Upgraded.
-type UpgradedStructure struct {
+// Upgraded is a structure that was brought to the present format.
+type Upgraded struct {
 	Kind string `json:"kind"`
 	Name string `json:"name"`
 }
 
-// MarshalJSON writes the structures.
-func (u Upgraded) MarshalJSON() ([]byte, error) { return json.Marshal(list([]UpgradedStructure(u))) }
-
-func (u Upgraded) records() table {
-	return table{Head: []string{"kind", "name"}, Rows: mapped(u, func(s UpgradedStructure) []cell { return []cell{text(s.Kind), text(s.Name)} })}
-}
-
-func (u Upgraded) print(t *terminal) {
-	t.line("Structures upgraded: %d", len(u))
-	if len(u) > 0 {
-		t.table(u.records(), nil)
+// NewUpgraded returns the report of an upgrade.
+func NewUpgraded(all []Upgraded) Report {
+	t := table{Head: []string{"kind", "name"}, Rows: mapped(all, func(s Upgraded) []cell { return []cell{text(s.Kind), text(s.Name)} })}
+	r := Report{data: append([]Upgraded{}, all...), records: t.records(), summary: []cell{text("Structures upgraded: "), number(int64(len(all)))}}
+	s := section{Title: "Structures upgraded", Wide: true}
+	if len(all) > 0 {
+		s.Table = &t
 	}
+	r.addSection(s)
+	return r
 }
 
-func (u Upgraded) draw(p *page) {
-	t := u.records()
-	p.add(section{Title: "Structures upgraded", Wide: true, Table: &t})
+// NewLoaded returns the report of a load, in rows.
+func NewLoaded(stored, rejected int64) Report {
+	t := table{Head: []string{"stored", "rejected"}, Rows: [][]cell{{number(stored), number(rejected)}}}
+	r := Report{records: t.records(), summary: []cell{text("Rows stored: "), number(stored), text(", rejected: "), number(rejected)}}
+	r.data = struct {
+		Stored   int64 `json:"stored"`
+		Rejected int64 `json:"rejected"`
+	}{Stored: stored, Rejected: rejected}
+	r.addFigure(commas(stored), "rows stored")
+	r.addFigure(commas(rejected), "rows rejected")
+	return r
 }

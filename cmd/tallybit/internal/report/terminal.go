@@ -3,6 +3,8 @@ package report
 import (
 	"fmt"
 	"io"
+	"math"
+	"slices"
 	"strings"
 	"unicode"
 
@@ -19,7 +21,13 @@ type Style struct {
 // Text writes r for people to read.
 func Text(w io.Writer, r Report, style Style) error {
 	t := terminal{Style: style}
-	r.print(&t)
+	if r.summary != nil {
+		t.line(strings.Join(mapped(r.summary, t.show), ""))
+	}
+	for _, s := range r.sections {
+		t.section(s)
+	}
+	t.note(r.warning)
 	_, err := io.WriteString(w, t.String())
 	return err
 }
@@ -54,9 +62,7 @@ func (s Style) paint(code, text string) string {
 // Bold returns text as a heading.
 func (s Style) Bold(text string) string { return s.paint(bold, text) }
 
-func (t *terminal) line(format string, args ...any) {
-	t.WriteString(strings.TrimRight(fmt.Sprintf(format, args...), " ") + "\n")
-}
+func (t *terminal) line(text string) { t.WriteString(strings.TrimRight(text, " ") + "\n") }
 
 // show leaves out the thousands' commas in a pipe, where they would only hinder.
 func (t *terminal) show(c cell) string {
@@ -66,49 +72,80 @@ func (t *terminal) show(c cell) string {
 	return c.shown
 }
 
-func (t *terminal) count(n int64) string { return t.show(number(n)) }
-
 func (t *terminal) note(note string) {
 	if note != "" {
-		t.line("%s", t.paint(dim, note))
+		t.line(t.paint(dim, note))
 	}
 }
 
-// table aligns the columns. Where there is room and colour, each row ends in a bar for its number in bars.
-func (t *terminal) table(tb table, bars []int64) {
-	if len(tb.Rows) == 0 {
+func (t *terminal) section(s section) {
+	if s.Months != nil {
+		t.calendar(s.Months)
+	}
+	if s.Table == nil {
+		return
+	}
+	if t.Len() > 0 {
+		t.line("")
+	}
+	if len(s.Table.Rows) == 0 {
 		t.line("Nothing to show.")
 		return
 	}
+	if s.printTitle {
+		t.line(t.Bold(s.Title))
+	}
+	t.note(s.printAbove)
+	widths := t.columnWidths(s.Table)
+	t.table(s.Table, widths)
+	t.note(s.Note)
+	if hidden := len(s.Table.Head) - len(widths); hidden > 0 {
+		t.note(fmt.Sprintf("%d more columns do not fit; --html and --csv have them all", hidden))
+	}
+}
+
+// columnWidths returns the width of each column. It leaves out the last columns of a triangle that is too wide.
+func (t *terminal) columnWidths(tb *table) (widths []int) {
 	const widest = 60 // One long page must not push the whole column out.
-	widths, total := make([]int, len(tb.Head)), 0
+	total := 0
 	for i, name := range tb.Head {
-		widths[i] = len(name)
+		size := len(name)
 		for _, row := range tb.Rows {
-			widths[i] = max(widths[i], min(widest, columns(t.show(row[i]))))
+			if !isFolded(row) {
+				size = max(size, min(widest, columns(t.show(row[i]))))
+			}
 		}
-		total += widths[i] + 2
-	}
-	join := func(textOf func(i int) string) string {
-		cells := make([]string, len(widths))
-		for i := range cells {
-			cells[i] = pad(textOf(i), widths[i], tb.IsNumber(i))
+		total += len(tb.gapBefore(i)) + size
+		if tb.Triangle && i > firstShaded && t.Width > 0 && total > t.Width {
+			break
 		}
-		return strings.Join(cells, "  ")
+		widths = append(widths, size)
 	}
-	t.line("%s", t.Bold(strings.TrimRight(join(func(i int) string { return tb.Head[i] }), " ")))
-	highest, room := int64(1), min(30, t.Width-total-1)
-	for _, n := range bars {
-		highest = max(highest, n)
-	}
-	for r, row := range tb.Rows {
-		bar := ""
-		if t.Color && bars != nil && room >= 8 {
-			bar = "  " + t.paint("38;5;33", strings.Repeat("■", int((bars[r]*int64(room)+highest-1)/highest)))
+	return widths
+}
+
+// table aligns the columns. Where there is room and colour, each row ends in a bar.
+func (t *terminal) table(tb *table, widths []int) {
+	align := func(row []cell) (line string) {
+		for i, size := range widths {
+			line += tb.gapBefore(i) + t.paint(shadeCodes[row[i].Shade], pad(t.show(row[i]), size, tb.IsNumber(i)))
 		}
-		t.line("%s%s", join(func(i int) string { return t.show(row[i]) }), bar)
+		return line
 	}
-	t.note(tb.Note)
+	head := align(mapped(tb.Head, text))
+	t.line(t.Bold(strings.TrimRight(head, " ")))
+	bars, room := tb.values(tb.barColumn), float64(min(30, t.Width-len(head)-3))
+	highest := max(1, slices.Max(bars))
+	for i, row := range tb.Rows {
+		switch {
+		case isFolded(row):
+			t.note(row[0].shown)
+		case t.Color && tb.barColumn > 0 && room >= 8:
+			t.line(align(row) + "  " + t.paint("38;5;33", strings.Repeat("■", int(math.Ceil(bars[i]*room/highest)))))
+		default:
+			t.line(align(row))
+		}
+	}
 }
 
 func pad(s string, size int, right bool) string {

@@ -18,7 +18,6 @@ import (
 	"github.com/tallybit/tallybit/cmd/tallybit/internal/feed"
 	"github.com/tallybit/tallybit/cmd/tallybit/internal/input"
 	"github.com/tallybit/tallybit/cmd/tallybit/internal/overlap"
-	"github.com/tallybit/tallybit/cmd/tallybit/internal/report"
 	"github.com/tallybit/tallybit/internal/conn"
 	"github.com/tallybit/tallybit/internal/store"
 	"github.com/tallybit/tallybit/period"
@@ -41,45 +40,38 @@ type segment struct {
 	start, end int64
 }
 
-// maxLogDays is on how many different days one log, or the logs of one report, may have lines.
-// Each day costs several keys and round trips, however few its lines are.
-const maxLogDays = 5000
-
 // loadLogs stores each file by itself, so that it is known again among other files.
-func (s *session) loadLogs(ctx context.Context) (total report.Loaded, err error) {
-	layout, err := s.stored(ctx, "uv")
+func (s *session) loadLogs(ctx context.Context) (total redisx.LoadReport, err error) {
+	if err := s.readLayout(ctx, "uv"); err != nil {
+		return total, err
+	}
+	if err := s.copyStreams(ctx); err != nil {
+		return total, err
+	}
+	space, err := store.NewSpace((*conn.Client)(s.client), "uv", s.name)
 	if err != nil {
 		return total, err
 	}
-	if err := s.adoptZone(layout); err != nil {
-		return total, err
-	}
-	space, err := s.space("uv")
-	if err != nil {
-		return total, err
-	}
-	for _, path := range s.paths {
-		file := s.files(path)
-		load := logLoad{session: s, space: space, name: input.File(path, nil).Name}
-		if err := feed.Survey(ctx, file, parseLog, load.plan); err != nil {
+	for _, src := range s.input.Sources {
+		load := logLoad{session: s, space: space, file: s.input, name: src.Name, total: &total}
+		load.file.Sources = []input.Source{src}
+		if err := load.plan(ctx); err != nil {
 			return total, err
 		}
-		rows, err := feed.Run(ctx, file, parseLog, load.run)
-		if err != nil && !errors.Is(err, feed.ErrNoRows) {
+		if err := load.run(ctx); err != nil && !errors.Is(err, feed.ErrNoRows) {
 			return total, err
 		}
-		total.Stored += rows.Stored
-		total.Rejected += rows.Rejected
-		total.LeftOut += rows.LeftOut
 	}
-	return total, feed.CheckUsed(total)
+	return total, nil
 }
 
 // logLoad is the load of one file.
 type logLoad struct {
 	session *session
 	space   *store.Space
+	file    feed.Files
 	name    string
+	total   *redisx.LoadReport
 
 	// plan fills these in for run.
 	segmentsKey string
@@ -88,7 +80,11 @@ type logLoad struct {
 }
 
 // plan cuts the log as earlier loads did, and makes the rest a new segment.
-func (l *logLoad) plan(ctx context.Context, visits iter.Seq2[uv.Visit, error]) error {
+func (l *logLoad) plan(ctx context.Context) error {
+	visits, err := feed.Survey(ctx, l.file, (*input.Reader).Log)
+	if err != nil {
+		return err
+	}
 	earlierSamples := func(day period.Day) ([]overlap.Sample, error) { return l.readSamples(ctx, day) }
 	var (
 		digest   = visitDigest{hash: sha256.New()}
@@ -110,10 +106,7 @@ func (l *logLoad) plan(ctx context.Context, visits iter.Seq2[uv.Visit, error]) e
 			}
 		}
 		if err := newPart.Add(v); err != nil {
-			return err
-		}
-		if newPart.Days() > maxLogDays {
-			return fmt.Errorf("%s has lines on more than %d different days; check its dates, or load it in parts", l.name, maxLogDays)
+			return fmt.Errorf("%s: %w", l.name, err)
 		}
 		for _, s := range known[n] {
 			if s.id == digest.sum() {
@@ -248,14 +241,44 @@ func (l *logLoad) remember(ctx context.Context) error {
 	return l.space.Client().Do(ctx, &samples)
 }
 
+// parse reads the log, and names the first lines of expired days. It passes those on
+// too, for the counter to reject, since they have their places in the segments.
+func (l *logLoad) parse(r *input.Reader, src input.Source, emit func(uv.Visit) error) error {
+	if l.session.layout == nil {
+		return r.Log(src, emit)
+	}
+	keep, err := l.session.layout.Keep()
+	if err != nil {
+		return err
+	}
+	keptFrom, expired := keep.Oldest().Start(keep.Zone()), 0
+	err = r.Log(src, func(v uv.Visit) error {
+		if v.At.Before(keptFrom) {
+			expired++
+			if expired <= redisx.MaxRejections {
+				l.session.console.Remark(r.At(), fmt.Sprint("rejected: ", keep.Check(period.DayOf(v.At, keep.Zone()))))
+			}
+		}
+		return emit(v)
+	})
+	if more := expired - redisx.MaxRejections; more > 0 {
+		l.session.console.Say(fmt.Sprintf("%s: %d later rows have expired too", src.Name, more))
+	}
+	return err
+}
+
 // run loads every segment, since an earlier load may have been killed.
-func (l *logLoad) run(ctx context.Context, visits iter.Seq2[uv.Visit, error]) (total redisx.LoadReport, err error) {
+func (l *logLoad) run(ctx context.Context) error {
+	visits, err := feed.Read(ctx, l.file, l.parse)
+	if err != nil {
+		return err
+	}
 	site, err := uv.Open(ctx, l.session.client, l.session.name, uv.Config{Zone: l.session.file.Zone})
 	if err != nil {
-		return total, err
+		return err
 	}
 	if err := l.remember(ctx); err != nil {
-		return total, err
+		return err
 	}
 	next, stop := iter.Pull2(visits)
 	defer stop()
@@ -272,13 +295,14 @@ func (l *logLoad) run(ctx context.Context, visits iter.Seq2[uv.Visit, error]) (t
 			}
 		})
 		if err != nil {
-			return total, err
+			return err
 		}
-		for _, r := range part.Rejections {
-			total.Reject(s.start+r.Position, r.Err)
-		}
-		total.Stored += part.Stored
-		total.Rejected += part.Rejected - int64(len(part.Rejections))
+		l.total.Stored += part.Stored
+		l.total.Rejected += part.Rejected
 	}
-	return total, nil
+	for { // Lines that were written since the plan wait for the next load.
+		if _, err, more := next(); err != nil || !more {
+			return err
+		}
+	}
 }
