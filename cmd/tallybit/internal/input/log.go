@@ -7,9 +7,7 @@ import (
 	"path"
 	"slices"
 	"strings"
-	"time"
 
-	"github.com/tallybit/tallybit/period"
 	"github.com/tallybit/tallybit/uv"
 )
 
@@ -38,13 +36,8 @@ type logReader struct {
 	// picker reads the members in which the last JSON record had its fields, at these paths.
 	picker *picker
 	paths  [][]memberPath
-	// fields is room for those of one line.
+	// fields is reused for each line, to save an allocation.
 	fields []string
-
-	// Many lines in a row have the same time, which is parsed once.
-	lastTime string
-	lastAt   time.Time
-	lastDay  period.Day
 
 	hits, forwardedHits int64
 	sawPublicClient     bool
@@ -108,12 +101,9 @@ func (l *logReader) visit(line string) (uv.Visit, error) {
 	if err != nil {
 		return uv.Visit{}, err
 	}
-	if entry.time != l.lastTime || entry.time == "" {
-		m, day, err := l.when(entry.time)
-		if err != nil {
-			return uv.Visit{}, err
-		}
-		l.lastTime, l.lastAt, l.lastDay = entry.time, m.in(l.Zone), day
+	m, day, err := l.when(entry.time)
+	if err != nil {
+		return uv.Visit{}, err
 	}
 	page, err := pageOf(entry.target)
 	if err != nil {
@@ -128,7 +118,7 @@ func (l *logReader) visit(line string) (uv.Visit, error) {
 	case len(page) > uv.MaxPageLen:
 		return uv.Visit{}, fmt.Errorf("the path has %d bytes, past the limit of %d", len(page), uv.MaxPageLen)
 	}
-	return uv.Visit{Visitor: strings.Clone(visitor), Page: strings.Clone(page), At: l.lastAt}, l.checkLastDay(l.lastDay)
+	return uv.Visit{Visitor: strings.Clone(visitor), Page: strings.Clone(page), At: m.in(l.Zone)}, l.checkLastDay(day)
 }
 
 // wantsForwarded reports whether the next line's forwarded address can matter.
