@@ -37,9 +37,9 @@ func (s *search) readCircle(ctx context.Context, radius Distance) (bool, error) 
 	// GEOSEARCH reads the wrong squares round longitude 180 itself. So it is given the middle of the
 	// center's grid square, at most 0.34 m away, and a radius that makes up for that and for rounding.
 	center := pointAt(s.region.center.code())
-	var reads []read
+	var reads []*read
 	for _, p := range s.index.partsIn(box) {
-		reads = append(reads, read{part: p, center: center, radius: radius + Meter/2, limit: limit})
+		reads = append(reads, &read{part: p, center: center, radius: radius + Meter/2, limit: limit})
 	}
 	if err := s.index.read(ctx, s.filter, reads); err != nil {
 		return false, err

@@ -88,19 +88,20 @@ func (s *search) tryClaim(ctx context.Context, item storedItem, tags Tags) (Hit,
 		if hit.Tags.hasAll(s.query.Tags) && (s.query.Keep == nil || s.query.Keep(hit)) {
 			return Hit{}, false, errStillMatches
 		}
-		a, err := s.index.changeTags(ctx, operation{
-			kind: claim, id: item.id, code: item.code, hasPlace: chases < maxChases,
-			record: encodeTags(tags), required: tagsOf(item.record),
-		})
+		place := ""
+		if chases < maxChases {
+			place = s.index.ownerOf(item.id).encodePlace(item.code)
+		}
+		r, err := s.index.changeTags(ctx, claim, item.id, encodeTags(tags), tagsOf(item.record), place)
 		switch {
 		case err != nil:
 			return Hit{}, false, err
-		case a.outcome == applied:
+		case r.outcome == applied:
 			return hit, true, nil
-		case a.outcome == missing || tagsOf(a.record) != tagsOf(item.record):
+		case r.outcome == missing || tagsOf(r.item.record) != tagsOf(item.record):
 			return Hit{}, false, nil
 		}
-		item.code, item.record = a.code, a.record
+		item = r.item
 	}
 }
 

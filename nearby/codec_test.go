@@ -5,7 +5,6 @@ import (
 	"math"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/tallybit/tallybit/internal/cursor"
 	"github.com/tallybit/tallybit/internal/suite"
@@ -66,7 +65,7 @@ func FuzzRecord(f *testing.F) {
 		if stamp <= 0 || stamp >= 1<<53 || tags.validate() != nil {
 			return
 		}
-		if at, got := decodeRecord(encodeRecord(time.UnixMicro(stamp), tags)); at.UnixMicro() != stamp || !maps.Equal(got, tags) {
+		if at, got := decodeRecord(encodeStamp(stamp) + encodeTags(tags)); at.UnixMicro() != stamp || !maps.Equal(got, tags) {
 			t.Errorf("%d and %q came back as %v and %q", stamp, tags, at, got)
 		}
 	})

@@ -4,9 +4,7 @@ import (
 	"context"
 	"slices"
 
-	"github.com/redis/go-redis/v9"
-
-	"github.com/tallybit/tallybit/internal/conn"
+	"github.com/tallybit/tallybit/internal/bulk"
 )
 
 // sweepsPerTrip is small because Redis runs a whole pipeline before it serves anyone else.
@@ -29,80 +27,62 @@ func (x *Index) countAndSweep(ctx context.Context) (total int64, swept bool, err
 			return 0, false, err
 		}
 	}
-	var (
-		b     conn.Batch
-		dirty []*part
-	)
-	finishes := []func() error{x.layout.CheckWith(&b)}
+	var withExpired []*part
+	pipe := bulk.NewPipe(ctx, x.client, bulk.DefaultWeight)
+	pipe.Then(x.layout.CheckWith(pipe.Batch()))
 	for _, p := range slices.Concat(x.parts, x.homes) {
-		result := p.addCount(&b)
-		finishes = append(finishes, func() error {
-			alive, expired, err := result()
+		p.addCount(pipe, func(alive, expired int) {
 			if p.isHome || !x.isSplit() { // An item may be in two parts while it moves.
 				total += int64(alive)
 			}
 			if expired > 0 {
-				dirty = append(dirty, p)
+				withExpired = append(withExpired, p)
 			}
-			return err
 		})
 	}
-	if err := x.do(ctx, &b); err != nil {
-		return 0, false, err
-	}
-	if err := runAll(finishes); err != nil {
-		return 0, false, err
+	if err := pipe.Flush(); err != nil {
+		return 0, false, explainLoss(err)
 	}
 	if x.client.ReadOnly() {
-		return total, len(dirty) == 0, nil
+		return total, len(withExpired) == 0, nil
 	}
-	err = x.sweep(ctx, dirty)
-	if redis.IsReadOnlyError(err) || redis.IsOOMError(err) {
+	err = x.sweepAll(ctx, withExpired)
+	if takesNoWrites(err) {
 		return total, false, nil
 	}
 	return total, err == nil, err
 }
 
-// addCount appends to b a count of the part's items, which also notices a lost key.
-func (p *part) addCount(b *conn.Batch) (result func() (alive, expired int, err error)) {
-	keys, revision := p.scriptKeys(p.index.indexing())
-	cmd, checkMarker := b.Run(countScript, keys, revision, p.index.expiredBefore(), p.isHome), p.checkMarker(b)
-	return func() (int, int, error) {
+// addCount adds to pipe a count of the part's items, which fails if the part has lost a key.
+func (p *part) addCount(pipe *bulk.Pipe, then func(alive, expired int)) {
+	keys, args := p.scriptInput(p.indexedValues())
+	cmd := pipe.Batch().Run(countScript, keys, append(args, p.index.expiredBefore())...)
+	checkMarker := p.checkMarker(pipe.Batch())
+	pipe.Then(func() error {
+		if err := checkMarker(); err != nil {
+			return err
+		}
 		reply := listOf(cmd.Val())
-		return reply.number(0), reply.number(1), checkMarker()
-	}
+		then(reply.number(0), reply.number(1))
+		return nil
+	})
 }
 
-// sweep deletes all expired items of some parts. Every write deletes some, so it sends writes without operations.
-func (x *Index) sweep(ctx context.Context, parts []*part) error {
+// sweepAll deletes all expired items of some parts.
+func (x *Index) sweepAll(ctx context.Context, parts []*part) error {
 	for len(parts) > 0 {
-		var (
-			b        conn.Batch
-			finishes []func() error
-		)
-		known := x.indexing()
-		some := parts[:min(len(parts), sweepsPerTrip)]
-		parts = parts[len(some):]
-		for _, p := range some {
-			finish := sweeps.add(&b, p, nil)
-			b.AddWork(perScript)
-			finishes = append(finishes, func() error {
-				_, swept, err := finish()
-				if swept == perScript {
-					parts = append(parts, p)
-				}
-				return err
-			})
+		var ops []*operation
+		for _, p := range parts[:min(len(parts), sweepsPerTrip)] {
+			ops = append(ops, &operation{part: p})
 		}
-		err := x.do(ctx, &b)
-		if redis.HasErrorPrefix(err, "OUTDATED") {
-			parts = append(parts, some...)
-			err = x.refreshIndexing(ctx, known)
-		} else if err == nil {
-			err = runAll(finishes)
-		}
-		if err != nil {
+		if err := x.send(ctx, sweep, ops...); err != nil {
 			return err
+		}
+		parts = parts[len(ops):]
+		for _, op := range ops {
+			if op.result.moreExpired {
+				parts = append(parts, op.part)
+			}
 		}
 	}
 	return nil

@@ -161,6 +161,9 @@ func TestKilledLoad(t *testing.T) {
 		x, items := e.openOn(t, spy.Client, nearby.Config{}), randomWorld(r, 600)
 		for i := range items {
 			items[i].ID, items[i].At = strconv.Itoa(i%300), noon.Add(time.Duration(i)*time.Millisecond)
+			if i < 300 {
+				items[i].At = time.Time{} // Items without a time are sent first, in round trips of their own.
+			}
 		}
 		for trip := range int32(2 + 2*min(e.splitFor, 1)) {
 			afterScript(spy, trip+1, func() error { return errDead })

@@ -53,26 +53,25 @@ type storedItem struct {
 
 // get returns all the items, or an error.
 func (x *Index) get(ctx context.Context, ids ...string) ([]storedItem, error) {
-	ops := make([]operation, len(ids))
-	for i, id := range ids {
+	for _, id := range ids {
 		if err := validateID(id); err != nil {
 			return nil, err
 		}
-		ops[i] = operation{part: x.ownerOf(id), kind: look, id: id}
 	}
 	if err := x.layout.Recheck(ctx); err != nil {
 		return nil, err
 	}
-	answers, err := x.send(ctx, looks, ops)
-	if err != nil {
+	ops := x.operationsOn(ids)
+	if err := x.send(ctx, get, ops...); err != nil {
 		return nil, err
 	}
 	items, expiredBefore := make([]storedItem, len(ids)), x.expiredBefore()
-	for i, a := range answers {
-		if !a.wasThere || len(a.record) >= stampSize && readStamp(a.record) < expiredBefore {
-			return nil, errNoItem(ids[i])
+	for i, op := range ops {
+		items[i] = op.result.item
+		hasExpired := len(items[i].record) >= stampSize && readStamp(items[i].record) < expiredBefore
+		if !op.result.wasThere || hasExpired {
+			return nil, errNoItem(op.id)
 		}
-		items[i] = storedItem{id: ids[i], code: a.code, record: a.record}
 	}
 	return items, nil
 }

@@ -6,6 +6,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/tallybit/tallybit/internal/bulk"
 	"github.com/tallybit/tallybit/nearby/internal/geohash"
 	"github.com/tallybit/tallybit/redisx"
 )
@@ -65,7 +66,7 @@ func (x *Index) Grid(ctx context.Context, southWest, northEast Point, across int
 	cells := []Cell{}
 	for i, r := range ranges {
 		if counts[i] > 0 {
-			south := r.from.Square(level).Box()
+			south := r.first.Square(level).Box()
 			cells = append(cells, Cell{Center: Point{Lat: south.North, Lon: (south.West + south.East) / 2}, Count: int64(counts[i])})
 		}
 	}
@@ -106,8 +107,8 @@ func cellRanges(viewport geohash.Box, level int) []codeRange {
 	var ranges []codeRange
 	size := geohash.Code(2) << (2 * level)
 	for _, square := range viewport.Squares(level) {
-		from := square.First / size * size
-		ranges = append(ranges, codeRange{from: from, end: from + size})
+		first := square.First / size * size
+		ranges = append(ranges, codeRange{first: first, last: first + size - 1})
 	}
 	return slices.Compact(ranges)
 }
@@ -115,59 +116,49 @@ func cellRanges(viewport geohash.Box, level int) []codeRange {
 // withoutEmptyRegions leaves out the cells in larger squares that hold nothing. It does
 // so only where each cell would take a command in every shard of a split index.
 func (x *Index) withoutEmptyRegions(ctx context.Context, f filter, ranges []codeRange, level int) ([]codeRange, error) {
-	if !x.isSplit() || len(x.partsOf(ranges[0].from, ranges[0].end)) < len(x.parts) {
+	if !x.isSplit() || len(x.partsOf(ranges[0])) < len(x.parts) {
 		return ranges, nil
 	}
 	for _, coarse := range []int{min(level+4, geohash.Bits), min(level+2, geohash.Bits)} {
 		var regions []codeRange
 		position := map[geohash.Square]int{}
 		for _, r := range ranges {
-			square := r.from.Square(coarse)
+			square := r.first.Square(coarse)
 			if _, listed := position[square]; !listed {
 				position[square] = len(regions)
-				regions = append(regions, codeRange{from: square.First, end: square.End()})
+				regions = append(regions, codesOf(square))
 			}
 		}
 		counts, err := x.countRanges(ctx, f, regions)
 		if err != nil {
 			return nil, err
 		}
-		ranges = slices.DeleteFunc(ranges, func(r codeRange) bool { return counts[position[r.from.Square(coarse)]] == 0 })
+		ranges = slices.DeleteFunc(ranges, func(r codeRange) bool { return counts[position[r.first.Square(coarse)]] == 0 })
 	}
 	return ranges, nil
 }
 
 // countPassing has the server go through the members of the ranges, and returns how many in each pass the filter.
 func (x *Index) countPassing(ctx context.Context, f filter, ranges []codeRange, members []int) ([]int, error) {
-	var (
-		reads []read
-		cells []int // the range of each read
-	)
-	for i, r := range ranges {
-		if members[i] == 0 {
+	pipe, counts := bulk.NewPipe(ctx, x.client, maxRoundItems/itemsPerWeight), make([]int, len(ranges))
+	var add func(cell int, r *read)
+	add = func(cell int, r *read) {
+		r.addScript(pipe, f)
+		pipe.Then(func() error {
+			counts[cell] += r.passed
+			if r.scanned == r.limit {
+				add(cell, &read{part: r.part, codes: codeRange{first: r.last.code, last: r.codes.last}, after: r.last.id, limit: maxRead})
+			}
+			return nil
+		})
+	}
+	for cell, codes := range ranges {
+		if members[cell] == 0 {
 			continue
 		}
-		for _, p := range x.partsOf(r.from, r.end) {
-			reads, cells = append(reads, read{part: p, from: r.from, end: r.end, limit: min(members[i]+1, maxRead)}), append(cells, i)
+		for _, p := range x.partsOf(codes) {
+			add(cell, &read{part: p, codes: codes, limit: min(members[cell]+1, maxRead)})
 		}
 	}
-	counts := make([]int, len(ranges))
-	for len(reads) > 0 {
-		n := 0
-		for items := 0; n < min(len(reads), maxRoundSquares) && items < maxRoundItems; n++ {
-			items += reads[n].limit
-		}
-		if err := x.read(ctx, f, reads[:n]); err != nil {
-			return nil, err
-		}
-		for i, r := range reads[:n] {
-			counts[cells[i]] += r.passed
-			if r.scanned == r.limit {
-				rest := read{part: r.part, from: r.last.code, end: r.end, after: r.last.id, limit: maxRead}
-				reads, cells = append(reads, rest), append(cells, cells[i])
-			}
-		}
-		reads, cells = reads[n:], cells[n:]
-	}
-	return counts, nil
+	return counts, explainLoss(pipe.Flush())
 }

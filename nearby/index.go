@@ -5,7 +5,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"math"
-	"sync/atomic"
+	"slices"
 	"time"
 
 	"github.com/tallybit/tallybit/internal/conn"
@@ -18,8 +18,8 @@ import (
 const (
 	// DefaultMaxDelay is the default of Config.MaxDelay.
 	DefaultMaxDelay = 10 * time.Minute
-	// MaxAhead is how far in the future a fix may be. One from a wrong clock
-	// would otherwise shut out every true fix until its time came.
+	// MaxAhead is how far in the future an item's time may be. One from a wrong clock
+	// would otherwise shut out every true position until its time came.
 	MaxAhead = time.Minute
 	// MaxSplitFor is the highest Config.SplitFor.
 	MaxSplitFor = 20_000_000
@@ -39,8 +39,8 @@ const (
 type Config struct {
 	// TTL makes an item expire that long after its time. By default none expires.
 	TTL time.Duration
-	// MaxDelay is how late a fix may arrive, and so how long a removal is
-	// remembered. A fix older than MaxDelay, or than TTL, is ErrExpired.
+	// MaxDelay is how late a position may arrive, and so how long a removal is
+	// remembered. A time older than MaxDelay, or than TTL, is ErrExpired.
 	MaxDelay time.Duration
 	// IndexBy names a tag with few values, such as a status. A search for one of
 	// its values then reads no other items. It may be set on an index that has
@@ -67,7 +67,6 @@ type Index struct {
 	areaLevel     int
 	parts         []*part // one, or those that hold the areas of a split index
 	homes         []*part // of a split index
-	lastIndexing  atomic.Pointer[indexing]
 
 	spacings  squareMap[Distance]
 	counts    squareMap[rememberedCount]
@@ -101,9 +100,11 @@ func Open(ctx context.Context, c *redisx.Client, name string, cfg Config) (_ *In
 	if err := x.adopt(layout); err != nil {
 		return nil, err
 	}
-	if x.client.ReadOnly() {
-		err = x.checkReadable()
-	} else {
+	if layout.Format1() && x.ttl > 0 {
+		return nil, redisx.Errorf(redisx.ErrLayout, "an index with a TTL cannot be read in format 1, and a client that only reads cannot upgrade it; "+
+			"open it once with a client that may write, after which older versions of Tallybit can no longer use it")
+	}
+	if !x.client.ReadOnly() {
 		err = layout.Markers(len(x.homes)).MakeAll(ctx)
 	}
 	if err == nil && cfg.IndexBy != "" {
@@ -135,13 +136,17 @@ func (cfg Config) fields() []store.Field {
 	if cfg.Area > 0 {
 		areaLevel = int(math.Round(math.Log2(float64(cfg.Area / columnWidth))))
 	}
+	indexBy := notIndexed
+	if cfg.IndexBy != "" {
+		indexBy = readyPrefix + cfg.IndexBy
+	}
 	return []store.Field{
 		store.IntField("ttl-ms", cfg.TTL.Milliseconds(), 0),
 		store.IntField("max-delay-ms", cfg.MaxDelay.Milliseconds(), DefaultMaxDelay.Milliseconds()),
 		store.IntField("shards", (cfg.SplitFor+shardItems-1)/shardItems, 0),
 		store.IntField("area-bits", areaLevel, defaultAreaLevel),
 		{Name: "cursor-key", Default: rand.Text()},
-		{Name: indexingField, Default: indexing{Tag: cfg.IndexBy, Ready: cfg.IndexBy != ""}.encode(), Format1: indexing{}.encode()},
+		{Name: indexByField, Default: indexBy, Format1: notIndexed},
 	}
 }
 
@@ -152,15 +157,22 @@ func (x *Index) adopt(layout *store.Layout) error {
 	areaLevel, areaErr := layout.Int("area-bits", 1, geohash.Bits)
 	shards, shardsErr := layout.Int("shards", 0, MaxSplitFor/shardItems)
 	cursors, keyErr := cursor.New(layout.Get("cursor-key"))
-	stored, indexingErr := decodeIndexing(layout.Get(indexingField))
-	if err := errors.Join(ttlErr, delayErr, areaErr, shardsErr, keyErr, indexingErr); err != nil {
+	if err := errors.Join(ttlErr, delayErr, areaErr, shardsErr, keyErr); err != nil {
 		return err
 	}
 	x.layout, x.cursors, x.areaLevel = layout, cursors, int(areaLevel)
 	x.ttl, x.maxDelay = time.Duration(ttl)*time.Millisecond, time.Duration(maxDelay)*time.Millisecond
-	x.lastIndexing.Store(stored)
 	x.nameParts(int(shards))
 	return nil
+}
+
+// upgrade gives an index with a TTL the sets of times that format 1 lacked. Each item is
+// entered by a script that reads it afresh, so other upgrades and writers cannot get in the way.
+func (x *Index) upgrade(ctx context.Context, layout *store.Layout) error {
+	if err := x.adopt(layout); err != nil || x.ttl == 0 {
+		return err
+	}
+	return x.rewriteAll(ctx, slices.Concat(x.parts, x.homes))
 }
 
 // Drop deletes the index. Stop its writers first.
@@ -176,4 +188,12 @@ func (x *Index) expiredBefore() int64 {
 		return 0
 	}
 	return max(1, x.layout.SafeNow().Add(-x.ttl).UnixMicro())
+}
+
+// tombstoneLife returns how long a removal must be remembered, to stop the positions from before it.
+func (x *Index) tombstoneLife() time.Duration {
+	if x.ttl == 0 {
+		return x.maxDelay + maxWriteTime
+	}
+	return min(x.maxDelay+maxWriteTime, x.ttl)
 }

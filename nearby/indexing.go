@@ -2,12 +2,14 @@ package nearby
 
 import (
 	"context"
-	"encoding/json"
 	"slices"
+	"strconv"
+	"strings"
 
 	"github.com/redis/go-redis/v9"
 
 	"github.com/tallybit/tallybit/internal/conn"
+	"github.com/tallybit/tallybit/internal/store"
 	"github.com/tallybit/tallybit/redisx"
 )
 
@@ -15,202 +17,174 @@ import (
 // over the life of an index. A write that brings one more is ErrInvalid.
 const MaxIndexValues = 64
 
-const indexingField = "indexing"
-
-// indexing is the field of the layout that describes the indexed tag.
+// The layout names the indexed tag, and has a field for each of its values.
 //
-// A script must declare every key that it may touch, and a Move does not know its
-// item's value. So all writers pass the GEO sets of all values. The list only grows,
-// and a part refuses a writer whose list is shorter than an earlier writer's.
-type indexing struct {
-	Tag    string   `json:"tag,omitempty"`
-	Values []string `json:"values,omitempty"`
-	// Ready says that every item is in the set of its value, so that searches can use the sets.
-	Ready bool `json:"ready,omitempty"`
+//	index-by      "none"; "building status" while items are entered in the sets; then "ready status"
+//	value:free    1
+//	values        the number of values
+//
+// A script must declare every key that it may touch, and a Move does not know its item's
+// value. So all writers pass the GEO sets of all values. Values are only ever added, and
+// a part refuses a writer who knows fewer of them than an earlier writer did.
+const (
+	indexByField    = "index-by"
+	notIndexed      = "none"
+	readyPrefix     = "ready "
+	valuePrefix     = "value:"
+	valueCountField = "values"
+)
 
-	stored string // the field's text
-	tags   string // the tag with each value, encoded
+// indexedTag returns the indexed tag, or "", and whether searches can use the sets of its values.
+func (x *Index) indexedTag() (tag string, ready bool) {
+	field := x.layout.Get(indexByField)
+	_, tag, _ = strings.Cut(field, " ")
+	return tag, strings.HasPrefix(field, readyPrefix)
 }
 
-func (in indexing) encode() string {
-	text, _ := json.Marshal(in) // Strings and a bool cannot fail.
-	return string(text)
+// indexedValues returns the values for which the part may have a GEO set, in no order.
+func (p *part) indexedValues() (values []string) {
+	if p.isHome {
+		return nil
+	}
+	for field := range p.index.layout.Fields() {
+		if value, ok := strings.CutPrefix(field, valuePrefix); ok {
+			values = append(values, value)
+		}
+	}
+	return values
 }
 
-func decodeIndexing(stored string) (*indexing, error) {
-	in := &indexing{stored: stored}
-	if err := json.Unmarshal([]byte(stored), in); err != nil {
-		return nil, redisx.Errorf(redisx.ErrLayout, "%s is %s in the layout: %w", indexingField, quote(stored), err)
+// encodeValues returns the indexed tag with each of the values, encoded as tags.
+func (x *Index) encodeValues(values []string) string {
+	tag, _ := x.indexedTag()
+	before := tagEdge + tag + tagEquals
+	if len(values) == 0 {
+		return ""
 	}
-	for _, value := range in.Values {
-		in.tags += tagEdge + in.Tag + tagEquals + value
-	}
-	in.tags += tagEdge
-	return in, nil
+	return before + strings.Join(values, before) + tagEdge
 }
 
-// indexing returns the field as it was last read.
-func (x *Index) indexing() *indexing {
-	last, stored := x.lastIndexing.Load(), x.layout.Get(indexingField)
-	if stored == last.stored {
-		return last
-	}
-	in, err := decodeIndexing(stored)
-	if err != nil {
-		return last // Open would refuse it. Until then, the parts refuse a list that is too short.
-	}
-	x.lastIndexing.Store(in)
-	return in
-}
-
-// refreshIndexing follows a part's refusal of the list in known. The script that refused it wrote nothing.
-func (x *Index) refreshIndexing(ctx context.Context, known *indexing) error {
+// learnNewValues follows a part's refusal of a writer for whom the layout's count of values was known.
+func (x *Index) learnNewValues(ctx context.Context, known string) error {
 	if err := x.layout.Check(ctx); err != nil {
 		return err
 	}
-	if x.indexing().stored == known.stored {
+	if x.layout.Get(valueCountField) == known {
 		return redisx.Errorf(redisx.ErrLayout, "the layout has lost values of the indexed tag; drop the index and load it again")
 	}
 	return nil
 }
 
-// updateIndexing applies change to the field until that has nothing left to do, since another process may come first.
-func (x *Index) updateIndexing(ctx context.Context, change func(*indexing) error) error {
-	for {
-		old := x.indexing()
-		next := indexing{Tag: old.Tag, Values: slices.Clone(old.Values), Ready: old.Ready}
-		if err := change(&next); err != nil || next.encode() == old.encode() {
-			return err
-		}
-		keys := []string{x.space.LayoutKey()}
-		if err := x.client.Run(ctx, indexingScript, keys, x.layout.ID(), indexingField, old.stored, next.encode()).Err(); err != nil {
-			return err
-		}
-		if err := x.refreshIndexing(ctx, old); err != nil {
+// registerValue must come before encoded tags are written. It sends something only for a new value.
+func (x *Index) registerValue(ctx context.Context, tags string) error {
+	tag, _ := x.indexedTag()
+	value, found := tagValue(tags, tag)
+	isNew := func() bool { return found && x.layout.Get(valuePrefix+value) == "" }
+	if isNew() && x.layout.Get(valueCountField) != strconv.Itoa(MaxIndexValues) {
+		if err := x.addToLayout(ctx, tag, value); err != nil {
 			return err
 		}
 	}
-}
-
-// addValue lists the value that encoded tags have for the indexed tag, if it is new.
-func (in *indexing) addValue(tags string) error {
-	value, isNew := in.newValue(tags)
-	if !isNew {
-		return nil
+	if isNew() {
+		return errTooManyValues(tag, value)
 	}
-	if len(in.Values) == MaxIndexValues {
-		return redisx.Errorf(redisx.ErrInvalid, "the indexed tag %s already has %d values, which is the limit, and %s is another; index a tag with fewer values",
-			quote(in.Tag), MaxIndexValues, quote(value))
-	}
-	in.Values = append(in.Values, value)
 	return nil
 }
 
-func (in *indexing) newValue(tags string) (value string, isNew bool) {
-	if in.Tag == "" {
-		return "", false
-	}
-	value, found := tagValue(tags, in.Tag)
-	return value, found && !slices.Contains(in.Values, value)
+func errTooManyValues(tag, value string) error {
+	return redisx.Errorf(redisx.ErrInvalid, "the indexed tag %s already has %d values, which is the limit, and %s is another; index a tag with fewer values",
+		quote(tag), MaxIndexValues, quote(value))
 }
 
-// registerValue must come before encoded tags are written. It sends something only for a new value.
-func (x *Index) registerValue(ctx context.Context, tags string) error {
-	if _, isNew := x.indexing().newValue(tags); !isNew {
-		return nil
+// addToLayout runs indexing.lua, and reads the layout to see what came of it.
+func (x *Index) addToLayout(ctx context.Context, tag string, values ...string) error {
+	args := []any{x.layout.ID(), tag, MaxIndexValues}
+	for _, value := range values {
+		args = append(args, value)
 	}
-	return x.updateIndexing(ctx, func(in *indexing) error { return in.addValue(tags) })
+	if err := x.client.Run(ctx, indexingScript, []string{x.space.LayoutKey()}, args...).Err(); err != nil {
+		return err
+	}
+	return x.layout.Check(ctx)
 }
 
 // indexBy makes tag the indexed tag, unless it already is. If the process is killed half way, the next call goes on.
 func (x *Index) indexBy(ctx context.Context, tag string) error {
-	sameTag := func(in *indexing) error {
-		if in.Tag == "" || in.Tag == tag {
-			return nil
+	if stored, _ := x.indexedTag(); stored == "" && !x.client.ReadOnly() {
+		// A tag with too many values is refused before anything has changed.
+		values, err := x.storedValues(ctx, tag)
+		if err != nil {
+			return err
 		}
-		return redisx.Errorf(redisx.ErrLayout, "IndexBy is %s in Redis but %s here; use the stored IndexBy or another name", quote(in.Tag), quote(tag))
-	}
-	if err := sameTag(x.indexing()); err != nil || x.indexing().Ready || x.client.ReadOnly() {
-		return err
-	}
-
-	// A tag with too many values is refused before anything has changed.
-	found := indexing{Tag: tag}
-	err := x.scanRecords(ctx, x.parts, func(_ *part, _, records []string) error {
-		for _, record := range records {
-			if err := found.addValue(tagsOf(record)); err != nil {
-				return err
-			}
+		if err := x.addToLayout(ctx, tag, values...); err != nil {
+			return err
 		}
+	}
+	stored, ready := x.indexedTag()
+	if stored != "" && stored != tag {
+		return redisx.Errorf(redisx.ErrLayout, "IndexBy is %s in Redis but %s here; use the stored IndexBy or another name", quote(stored), quote(tag))
+	}
+	if ready || x.client.ReadOnly() {
 		return nil
-	})
-	if err != nil {
-		return err
-	}
-	err = x.updateIndexing(ctx, func(in *indexing) error {
-		if in.Tag == "" {
-			*in = found
-		}
-		return sameTag(in)
-	})
-	if err != nil {
-		return err
 	}
 
 	// After this wait every writer keeps the sets up to date.
 	if err := x.layout.WaitForOthers(ctx); err != nil {
 		return err
 	}
-	if err := x.reindexAll(ctx, x.parts); err != nil {
+	if err := x.rewriteAll(ctx, x.parts); err != nil {
 		return err
 	}
-	return x.updateIndexing(ctx, func(in *indexing) error {
-		in.Ready = true
+	return x.layout.Set(ctx, store.Field{Name: indexByField, Want: readyPrefix + tag})
+}
+
+// storedValues returns the values that the items have for a tag.
+func (x *Index) storedValues(ctx context.Context, tag string) (values []string, err error) {
+	err = x.scanItems(ctx, x.parts, func(page []*operation) error {
+		for _, op := range page {
+			value, found := tagValue(op.tags, tag)
+			if !found || slices.Contains(values, value) {
+				continue
+			}
+			if len(values) == MaxIndexValues {
+				return errTooManyValues(tag, value)
+			}
+			values = append(values, value)
+		}
 		return nil
 	})
+	return values, err
 }
 
-// reindexAll enters every item of some parts in the set of times and the set of its value.
-func (x *Index) reindexAll(ctx context.Context, parts []*part) error {
-	return x.scanRecords(ctx, parts, func(p *part, ids, records []string) error {
-		if err := x.layout.Recheck(ctx); err != nil {
-			return err
-		}
-		ops := make([]operation, len(ids))
-		for i, id := range ids {
-			ops[i] = operation{part: p, kind: reindex, id: id, record: records[i]}
-		}
-		_, err := x.send(ctx, writes, ops)
-		return err
-	})
+// rewriteAll enters every item of some parts or homes in the set of times and the set of its value.
+func (x *Index) rewriteAll(ctx context.Context, parts []*part) error {
+	return x.scanItems(ctx, parts, func(page []*operation) error { return x.write(ctx, rewrite, page...) })
 }
 
-// scanRecords passes all records of some parts to visit, a page at a time.
-func (x *Index) scanRecords(ctx context.Context, parts []*part, visit func(p *part, ids, records []string) error) error {
+// scanItems passes visit an operation for each item of some parts or homes, a page at a time.
+func (x *Index) scanItems(ctx context.Context, parts []*part, visit func(page []*operation) error) error {
 	for _, p := range parts {
-		for cursor := uint64(0); ; {
+		for cursor, more := uint64(0), true; more; more = cursor != 0 {
 			var b conn.Batch
 			cmd := redis.NewScanCmd(ctx, nil, "hscan", p.items, cursor, "count", 4*perScript)
 			b.Add(conn.Read, p.items, cmd)
 			if err := x.client.Do(ctx, &b); err != nil {
 				return err
 			}
+			var page []*operation
 			pairs, next := cmd.Val()
-			var ids, records []string
 			for pair := range slices.Chunk(pairs, 2) {
-				ids, records = append(ids, pair[0]), append(records, x.ownRecord(pair[1]))
+				op := &operation{part: p, id: pair[0]}
+				if !p.isHome {
+					op.tags = tagsOf(x.ownRecord(pair[1]))
+				}
+				page = append(page, op)
 			}
-			if err := visit(p, ids, records); err != nil {
+			if err := visit(page); err != nil {
 				return err
-			}
-			if next == 0 {
-				break
 			}
 			cursor = next
 		}
 	}
 	return nil
 }
-
-// ownRecord returns an item's record without the version that a split index puts before it.
-func (x *Index) ownRecord(stored string) string { return stored[min(x.versionSize(), len(stored)):] }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/cespare/xxhash/v2"
 
+	"github.com/tallybit/tallybit/internal/conn"
 	"github.com/tallybit/tallybit/internal/store"
 	"github.com/tallybit/tallybit/nearby/internal/geohash"
 )
@@ -23,9 +24,8 @@ type part struct {
 
 	// checkedIn is the Unix second in which a script last found none of the keys lost.
 	checkedIn atomic.Int64
-	// manyExpiredIn and manyOldIn are the seconds in which too many items to list
-	// were last found to be past the TTL, and past a query's MaxAge.
-	manyExpiredIn, manyOldIn atomic.Int64
+	// manyExpiredIn is the second in which too many items to list were last found to have expired.
+	manyExpiredIn atomic.Int64
 }
 
 // nameParts makes the one part of a plain index, or a part and a home for each shard.
@@ -53,16 +53,19 @@ func (x *Index) newPart(shard int, isHome bool, slot store.Slot) *part {
 // valueSet returns the key of the GEO set for one value of the indexed tag.
 func (p *part) valueSet(value string) string { return p.slot.Key("by", value) }
 
-// scriptKeys returns the keys that common.lua takes, and its first argument.
-func (p *part) scriptKeys(in *indexing) (keys []string, revision int) {
+// scriptInput returns the keys and the arguments that common.lua takes, for some values of the indexed tag.
+func (p *part) scriptInput(values []string) (keys []string, args []any) {
 	keys = slices.Clip(p.fixedKeys)
-	if p.isHome || in.Tag == "" {
-		return keys, 0
-	}
-	for _, value := range in.Values {
+	for _, value := range values {
 		keys = append(keys, p.valueSet(value))
 	}
-	return keys, 1 + len(in.Values)
+	return keys, []any{len(values), p.isHome, p.index.versionSize() + 1}
+}
+
+// checkMarker adds to b a look at whether the part's node has lost all its data. Call verdict once b has succeeded.
+// A plain index has no markers, since its layout is on the same node.
+func (p *part) checkMarker(b *conn.Batch) (verdict func() error) {
+	return p.index.layout.Markers(len(p.index.homes)).CheckWith(b, p.shard)
 }
 
 func (x *Index) isSplit() bool { return x.homes != nil }
@@ -73,13 +76,13 @@ func (x *Index) area(c geohash.Code) uint64 { return uint64(c) >> (2 * x.areaLev
 // partAt deals the areas out to the parts in turn, so that a city loads them all alike.
 func (x *Index) partAt(c geohash.Code) *part { return x.parts[x.area(c)%uint64(len(x.parts))] }
 
-// partsOf returns the parts that hold the codes from from up to end.
-func (x *Index) partsOf(from, end geohash.Code) []*part {
-	areas := x.area(end-1) - x.area(from) + 1
+// partsOf returns the parts that hold a range of codes.
+func (x *Index) partsOf(codes codeRange) []*part {
+	areas := x.area(codes.last) - x.area(codes.first) + 1
 	if areas >= uint64(len(x.parts)) {
 		return x.parts
 	}
-	parts, first := make([]*part, areas), x.partAt(from).shard
+	parts, first := make([]*part, areas), x.partAt(codes.first).shard
 	for i := range parts {
 		parts[i] = x.parts[(first+i)%len(x.parts)]
 	}

@@ -119,7 +119,7 @@ func TestStoredBytes(t *testing.T) {
 	suite.Equal(t, len(layout["cursor-key"]), 26)
 	delete(layout, "id")
 	delete(layout, "cursor-key")
-	suite.Equal(t, layout, map[string]string{"format": "2", "indexing": "{}", "ttl-ms": "0", "max-delay-ms": "600000", "shards": "0", "area-bits": "10"})
+	suite.Equal(t, layout, map[string]string{"format": "2", "index-by": "none", "ttl-ms": "0", "max-delay-ms": "600000", "shards": "0", "area-bits": "10"})
 
 	e.Flush(t)
 	load(t, env{Env: e, splitFor: fiveShards}.open(t, nearby.Config{}), item)
@@ -133,8 +133,8 @@ func TestStoredBytes(t *testing.T) {
 	suite.Equal(t, env{Env: e}.dataKeys(t), []string{key("}:by:free"), key("}:geo"), key("}:items"), key("}:kept"), key("}:times")})
 	suite.Equal(t, e.Admin.ZScore(ctx, key("}:by:free"), "33").Val(), 4069885555089531)
 	suite.Equal(t, e.Admin.ZScore(ctx, key("}:times"), "33").Val(), 1740830400000000)
-	suite.Equal(t, e.Admin.Get(ctx, key("}:kept")).Val(), "2004")
-	suite.Equal(t, e.Admin.HGet(ctx, key("}:layout"), "indexing").Val(), `{"tag":"status","values":["free"],"ready":true}`)
+	suite.Equal(t, e.Admin.Get(ctx, key("}:kept")).Val(), "1004")
+	suite.Equal(t, e.Admin.HMGet(ctx, key("}:layout"), "index-by", "values", "value:free").Val(), []any{"ready status", "1", "1"})
 }
 
 func TestGolden(t *testing.T) {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"iter"
+	"maps"
 	"slices"
 	"time"
 
@@ -39,15 +40,15 @@ func (x *Index) Load(ctx context.Context, items iter.Seq2[Item, error]) (_ redis
 type loader struct {
 	index    *Index
 	position int64 // of the item that is being added
-	pending  []numberedFix
+	pending  []numberedUpdate
 	late     redisx.LoadReport // the items that grew too old while they waited for the rest of the input
 
 	sending errgroup.Group // It owns stored until it is done.
 	stored  int64
 }
 
-type numberedFix struct {
-	op       operation
+type numberedUpdate struct {
+	update   update
 	position int64
 }
 
@@ -67,59 +68,63 @@ func (l *loader) numbered(items iter.Seq2[Item, error]) iter.Seq2[Item, error] {
 }
 
 func (l *loader) add(ctx context.Context, item Item) (full bool, err error) {
-	op, err := l.index.prepareFix(ctx, item, putAt, putNow)
+	u, err := l.index.newUpdate(ctx, item)
 	if err != nil {
 		return false, err
 	}
-	if err := l.index.registerValue(ctx, op.tags()); err != nil {
+	if err := l.index.registerValue(ctx, u.tags); err != nil {
 		return false, aboutItem(item.ID, err)
 	}
-	l.pending = append(l.pending, numberedFix{op: op, position: l.position})
+	l.pending = append(l.pending, numberedUpdate{update: u, position: l.position})
 	return len(l.pending) == perTrip, nil
 }
 
-// flush sends each id's first fix in order of place, in which Redis inserts
-// them much faster, and then its other fixes in the order of the input.
+// flush starts to store the pending updates. At most two of each id can decide the result: the
+// last that has no time, since that always applies, and the latest of those that follow it.
 func (l *loader) flush(ctx context.Context) error {
-	var firsts []*operation
-	var repeats []operation
-	seen := make(map[string]bool, len(l.pending))
-	for i := range l.pending {
-		op := &l.pending[i].op
-		if op.kind == putAt {
-			if err := l.index.checkTime(time.UnixMicro(readStamp(op.record))); err != nil {
-				l.late.Reject(l.pending[i].position, aboutItem(op.id, err))
+	withoutTime, withTime := map[string]update{}, map[string]update{}
+	accepted := int64(0)
+	for _, pending := range l.pending {
+		u := pending.update
+		if u.hasTime {
+			if err := l.index.checkTime(time.UnixMicro(u.stamp)); err != nil {
+				l.late.Reject(pending.position, aboutItem(u.id, err))
 				continue
 			}
 		}
-		if seen[op.id] {
-			repeats = append(repeats, *op)
-		} else {
-			seen[op.id] = true
-			firsts = append(firsts, op)
+		accepted++
+		if !u.hasTime {
+			u.stamp = max(u.stamp, withoutTime[u.id].stamp, withTime[u.id].stamp)
+			withoutTime[u.id] = u
+			delete(withTime, u.id)
+		} else if u.stamp >= withTime[u.id].stamp {
+			withTime[u.id] = u
 		}
 	}
-	slices.SortFunc(firsts, func(a, b *operation) int { return cmp.Compare(a.code, b.code) })
-	sorted := make([]operation, len(firsts))
-	for i, op := range firsts {
-		sorted[i] = *op
-	}
 	l.pending = l.pending[:0]
+	first, second := l.inOrderOfPlace(withoutTime), l.inOrderOfPlace(withTime)
 
 	if err := l.sending.Wait(); err != nil {
 		return err
 	}
 	l.sending.Go(func() error {
-		for _, ops := range slices.AppendSeq([][]operation{sorted}, slices.Chunk(repeats, perScript)) {
-			if err := l.index.layout.Recheck(ctx); err != nil {
-				return err
-			}
-			if _, err := l.index.write(ctx, writes, ops...); err != nil {
-				return err
-			}
-			l.stored += int64(len(ops))
+		if err := l.index.write(ctx, putNow, first...); err != nil {
+			return err
 		}
+		if err := l.index.write(ctx, putAt, second...); err != nil {
+			return err
+		}
+		l.stored += accepted
 		return nil
 	})
 	return nil
+}
+
+// inOrderOfPlace returns the operations in the order in which Redis inserts them much faster.
+func (l *loader) inOrderOfPlace(updates map[string]update) []*operation {
+	ops := make([]*operation, len(updates))
+	for i, u := range slices.SortedFunc(maps.Values(updates), func(a, b update) int { return cmp.Compare(a.code, b.code) }) {
+		ops[i] = l.index.operationFor(u)
+	}
+	return ops
 }

@@ -142,7 +142,7 @@ func (s *search) itemsIn(ctx context.Context, squares []geohash.Square) (int, er
 func (s *search) count(ctx context.Context, squares []geohash.Square) error {
 	ranges := make([]codeRange, len(squares))
 	for i, square := range squares {
-		ranges[i] = codeRange{from: square.First, end: square.End()}
+		ranges[i] = codesOf(square)
 	}
 	counts, err := s.index.countRanges(ctx, s.filter, ranges)
 	if err != nil {

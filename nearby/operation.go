@@ -5,267 +5,235 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/redis/go-redis/v9"
-
 	"github.com/tallybit/tallybit/internal/conn"
 	"github.com/tallybit/tallybit/nearby/internal/geohash"
 )
 
-// perScript is how many operations one run of a script takes: about 2 ms among a million items.
+// perScript is how many items one run of a script takes: about 2 ms among a million items.
 const perScript = 128
 
-// operationKind says what an operation does, and when. rules.lua has the same numbers.
-type operationKind byte
+// The actions. Each names the file in lua/ that holds its rules.
+var (
+	putAt  = newAction("putAt", "put", conn.Idempotent)  // unless the item has a later time, or was removed at that time or later
+	putNow = newAction("putNow", "put", conn.Idempotent) // always, and its time is raised to the item's last if that is later
+	// A move that was sent again would report its own place as the one that it came from.
+	moveAt  = newAction("moveAt", "put", conn.Once)
+	moveNow = newAction("moveNow", "put", conn.Once)
 
-const (
-	putAt       operationKind = iota + 1 // unless the item has a later time, or was removed at that time or later
-	putNow                               // always, and its time is raised to the item's last if that is later
-	moveAt                               // as putAt, but the tags stay
-	moveNow                              // as putNow, but the tags stay
-	remove                               // always, and leaves a tombstone
-	setTags                              // if the item has the required tags
-	claim                                // if the item has no other tags than those, and is at the place if one is given
-	copyVersion                          // stores in a part what a home has decided, unless the part has a later version
-	reindex                              // enters the item in the sets that it belongs to
-	look                                 // changes nothing
-	settle                               // tells a home that a move between parts is finished
+	remove      = newAction("remove", "remove", conn.Idempotent)
+	setTags     = newAction("setTags", "tags", conn.Idempotent)
+	claim       = newAction("claim", "tags", conn.Idempotent)
+	rewrite     = newAction("rewrite", "rewrite", conn.Idempotent)
+	copyVersion = newAction("copy", "copy", conn.Idempotent)
+	settle      = newAction("settle", "settle", conn.Idempotent)
+	// Every write deletes some expired items, so a sweep is a write for an id that no item can have.
+	sweep = newAction("sweep", "rewrite", conn.Upkeep)
+
+	getScript = conn.NewScript(conn.Read, lua("common", "get"))
+	get       = &action{onPart: getScript, onHome: getScript}
 )
 
-// outcome says what became of an operation. rules.lua has the same numbers.
+// action is something that a script does to many items of one part or home.
+type action struct {
+	name           string // It is empty for get, whose only arguments are the ids.
+	writes         bool
+	onPart, onHome *conn.Script
+}
+
+func newAction(name, file string, policy conn.Policy) *action {
+	return &action{
+		name:   name,
+		writes: policy.Writes,
+		onPart: conn.NewScript(policy, lua("common", "record", "begin", "part", file, "finish")),
+		onHome: conn.NewScript(policy, lua("common", "record", "begin", "home", file, "finish")),
+	}
+}
+
+// outcome says what became of a move or a change of tags. begin.lua has the same numbers.
 type outcome int
 
 const (
 	ignored outcome = iota
 	applied
-	missing // there is no item whose tags could be changed
-	tooLong // the changed tags would pass MaxTags
+	missing // There is no item whose tags could be changed.
+	tooLong // The changed tags would pass MaxTags.
 )
 
-// operation is one item's share of a run of write.lua or home.lua.
+// operation is one item's share of an action. send fills in its result.
 type operation struct {
-	part     *part
-	kind     operationKind
-	id       string
-	code     geohash.Code
-	hasPlace bool
-	record   string // for setTags and claim, the encoded tags to set
+	part *part
+	id   string
+	args []string // The item's argument in each of the script's columns after the ids.
+	tags string   // The encoded tags that it may store.
 
-	required string // the encoded tags that setTags and claim require
-	token    string // by which those two are recognised when they are sent again
+	result result
 }
 
-// answer is one operation's share of the reply. A part gives none for a run of puts and removals.
-type answer struct {
-	outcome outcome
-	// wasThere and code say where the item was before the operation.
+type result struct {
+	outdated    bool // The script did nothing, because the indexed tag has values that it was not told of.
+	moreExpired bool // The script deleted as many expired items as it may.
+	outcome     outcome
+	// wasThere and item say how a get, a move or a change of tags found the item. A move reads no record.
 	wasThere bool
-	code     geohash.Code
-	// record is the item's record after a look, a setTags or a claim.
-	record string
+	item     storedItem
 	// newest is what a home says that the parts should hold.
 	newest version
 }
 
-// sender sends operations under one policy.
-type sender struct {
-	partScript, homeScript *conn.Script
-	// One run for many callers reads and writes each key once. A move then takes the server 20 µs, against 70 µs in a run of its own.
-	merger conn.Merger[*part, []operation, []answer]
+// operationsOn returns an operation without arguments for each id, addressed to its owner.
+func (x *Index) operationsOn(ids []string) []*operation {
+	ops := make([]*operation, len(ids))
+	for i, id := range ids {
+		ops[i] = &operation{part: x.ownerOf(id), id: id}
+	}
+	return ops
 }
 
-var (
-	writes = newSender(conn.Idempotent)
-	// A move that was sent again would report its own place as the one that it came from.
-	moves  = newSender(conn.Once)
-	looks  = newSender(conn.Read)
-	sweeps = newSender(conn.Upkeep)
-)
-
-func newSender(policy conn.Policy) *sender {
-	s := &sender{
-		partScript: conn.NewScript(policy, commonLua, rulesLua, writeLua),
-		homeScript: conn.NewScript(policy, commonLua, rulesLua, homeLua),
-	}
-	s.merger.Writes, s.merger.Max = policy.Writes, perScript
-	s.merger.Plan = func(b *conn.Batch, p *part, calls []*conn.Call[[]operation, []answer]) func() error {
-		ops := make([]operation, 0, len(calls))
-		for _, call := range calls {
-			ops = append(ops, call.In...)
-		}
-		finish := s.add(b, p, ops)
-		return func() error {
-			answers, _, err := finish()
-			for i := 0; len(answers) > 0; i++ {
-				n := len(calls[i].In)
-				calls[i].Out, answers = answers[:n], answers[n:]
-			}
-			return err
-		}
-	}
-	return s
-}
-
-// write hands operations to the owners of their ids, and in a split index then brings the parts in line.
-// Operations on one id apply in order if there are at most perScript in all.
-func (x *Index) write(ctx context.Context, s *sender, ops ...operation) ([]answer, error) {
-	if x.isSplit() {
-		return x.writeSplit(ctx, s, ops)
-	}
-	return x.send(ctx, s, ops)
-}
-
-// send sends operations to their parts, after any new value of the indexed tag has been registered.
-func (x *Index) send(ctx context.Context, s *sender, ops []operation) ([]answer, error) {
-	if len(ops) == 0 {
-		return nil, nil
-	}
-	for {
-		known := x.indexing()
+// send applies an action to items. Operations on one id may apply in any order.
+func (x *Index) send(ctx context.Context, a *action, ops ...*operation) error {
+	for len(ops) > 0 {
+		known := x.layout.Get(valueCountField)
 		for _, op := range ops {
-			if err := x.registerValue(ctx, op.tags()); err != nil {
-				return nil, err
-			}
-		}
-		answers, err := s.roundTrip(ctx, ops)
-		if !redis.HasErrorPrefix(err, "OUTDATED") {
-			return answers, err
-		}
-		if err := x.refreshIndexing(ctx, known); err != nil {
-			return nil, err
-		}
-	}
-}
-
-// tags returns the encoded tags that the operation brings.
-func (op operation) tags() string {
-	switch op.kind {
-	case setTags, claim:
-		return op.record
-	case copyVersion:
-		return tagsOf(op.record[stampSize:])
-	default:
-		return tagsOf(op.record)
-	}
-}
-
-// roundTrip lets one operation, or the two of a Distance, share a run with those of other callers. More get runs of their own.
-func (s *sender) roundTrip(ctx context.Context, ops []operation) ([]answer, error) {
-	x := ops[0].part.index
-	if p := ops[0].part; len(ops) == 1 || len(ops) == 2 && ops[1].part == p && ops[1].kind == look {
-		answers, err := s.merger.Do(ctx, x.client, p.items, p, ops)
-		return answers, explainLoss(err)
-	}
-	positions := map[*part][]int{}
-	for i, op := range ops {
-		positions[op.part] = append(positions[op.part], i)
-	}
-	var (
-		b        conn.Batch
-		finishes []func() error
-		run      []operation
-	)
-	answers := make([]answer, len(ops))
-	for p, all := range positions {
-		for some := range slices.Chunk(all, perScript) {
-			run = run[:0]
-			for _, i := range some {
-				run = append(run, ops[i])
-			}
-			finish := s.add(&b, p, run)
-			finishes = append(finishes, func() error {
-				got, _, err := finish()
-				for i, a := range got {
-					answers[some[i]] = a
-				}
+			if err := x.registerValue(ctx, op.tags); err != nil {
 				return err
-			})
+			}
 		}
-	}
-	if err := x.do(ctx, &b); err != nil {
-		return nil, err
-	}
-	return answers, runAll(finishes)
-}
-
-// runAll calls the steps in order, up to the first that fails.
-func runAll(steps []func() error) error {
-	for _, step := range steps {
-		if err := step(); err != nil {
-			return err
+		if err := x.roundTrip(ctx, a, ops); err != nil {
+			return explainLoss(err)
+		}
+		ops = slices.DeleteFunc(slices.Clone(ops), func(op *operation) bool { return !op.result.outdated })
+		if len(ops) > 0 {
+			if err := x.learnNewValues(ctx, known); err != nil {
+				return err
+			}
 		}
 	}
 	return nil
 }
 
-// add appends one run of a script to b. Once b has succeeded, finish returns an
-// answer for each operation or for none, and how many expired items the run deleted.
-func (s *sender) add(b *conn.Batch, p *part, ops []operation) (finish func() (answers []answer, swept int, err error)) {
-	x, in, n := p.index, p.index.indexing(), len(ops)
-	keys, revision := p.scriptKeys(in)
-	tombstoneLife := x.maxDelay + maxWriteTime
-	if x.ttl > 0 {
-		tombstoneLife = min(tombstoneLife, x.ttl)
+// roundTrip lets one operation, or the two of a Distance, share a run with those of other callers. More get runs of their own.
+func (x *Index) roundTrip(ctx context.Context, a *action, ops []*operation) error {
+	if p := ops[0].part; len(ops) == 1 || len(ops) == 2 && ops[1].part == p {
+		merger := readMerger
+		if a.writes {
+			merger = writeMerger
+		}
+		_, err := merger.Do(ctx, x.client, p.items, runKey{action: a, part: p}, ops)
+		return err
 	}
-	kinds := make([]byte, n)
-	args := make([]any, 0, 7+3*n)
-	args = append(args, revision, x.client.Now().UnixMicro(), x.ttl.Microseconds(), tombstoneLife.Microseconds(), x.versionSize()+1, in.tags, kinds)
-	for i, op := range ops {
-		kinds[i] = byte(op.kind)
-		args = append(args, op.id)
+	var b conn.Batch
+	finish := a.addRuns(&b, ops)
+	if err := x.client.Do(ctx, &b); err != nil {
+		return err
+	}
+	return finish()
+}
+
+// Concurrent calls are folded by hand, so that a run sends one command for each key. FIGURE
+var readMerger, writeMerger = newMerger(false), newMerger(true)
+
+type runKey struct {
+	action *action
+	part   *part
+}
+
+func newMerger(writes bool) *conn.Merger[runKey, []*operation, struct{}] {
+	plan := func(b *conn.Batch, key runKey, calls []*conn.Call[[]*operation, struct{}]) func() error {
+		ops := make([]*operation, 0, len(calls))
+		for _, call := range calls {
+			ops = append(ops, call.In...)
+		}
+		return key.action.addRuns(b, ops)
+	}
+	return &conn.Merger[runKey, []*operation, struct{}]{Writes: writes, Max: perScript, Plan: plan}
+}
+
+// addRuns appends the operations to b, in as few runs as it can. Call finish once b has succeeded.
+func (a *action) addRuns(b *conn.Batch, ops []*operation) (finish func() error) {
+	var finishes []func() error
+	filling := map[*part][]*operation{}
+	for _, op := range ops {
+		run := filling[op.part]
+		// A script reads all its items before it writes any, so an id must not come twice.
+		isRepeat := a != get && slices.ContainsFunc(run, func(other *operation) bool { return other.id == op.id })
+		if isRepeat || len(run) == perScript {
+			finishes, run = append(finishes, a.addRun(b, run)), nil
+		}
+		filling[op.part] = append(run, op)
+	}
+	for _, run := range filling {
+		finishes = append(finishes, a.addRun(b, run))
+	}
+	return func() error {
+		for _, finish := range finishes {
+			if err := finish(); err != nil {
+				return err
+			}
+		}
+		return nil
+	}
+}
+
+// addRun appends one run of a script, for operations on one part or home.
+func (a *action) addRun(b *conn.Batch, ops []*operation) (finish func() error) {
+	p, x := ops[0].part, ops[0].part.index
+	values := p.indexedValues()
+	keys, args := p.scriptInput(values)
+	args = slices.Grow(args, 6+len(ops)*(1+len(ops[0].args)))
+	if a != get {
+		args = append(args, a.name, x.client.Now().UnixMicro(), x.ttl.Microseconds(), x.tombstoneLife().Microseconds(), x.encodeValues(values), len(ops))
 	}
 	for _, op := range ops {
-		args = append(args, op.place(), op.record)
-		if op.kind == setTags || op.kind == claim {
-			args = append(args, op.token, op.required)
+		args = append(args, op.id)
+	}
+	for column := range ops[0].args {
+		for _, op := range ops {
+			args = append(args, op.args[column])
 		}
 	}
-	script := s.partScript
+	script := a.onPart
 	if p.isHome {
-		script = s.homeScript
+		script = a.onHome
 	}
 	cmd, checkMarker := b.Run(script, keys, args...), p.checkMarker(b)
 
-	return func() ([]answer, int, error) {
-		valuesEach := 3
-		if p.isHome {
-			valuesEach = 4
+	return func() error {
+		reply, outdated := listOf(cmd.Val()), cmd.Val() == "OUTDATED"
+		for i, op := range ops {
+			op.result = op.decode(reply, i)
+			op.result.outdated = outdated
 		}
-		reply := listOf(cmd.Val())
-		values := reply.list(1)
-		if len(values) != 0 && len(values) != valuesEach*n {
-			return nil, 0, errReply
-		}
-		answers := make([]answer, len(values)/valuesEach)
-		for i := range answers {
-			answers[i] = p.decodeAnswer(values[valuesEach*i:][:valuesEach])
-		}
-		return answers, reply.number(0), checkMarker()
+		return checkMarker()
 	}
 }
 
-// place returns the operation's place as its script takes it.
-func (op operation) place() string {
+// decode takes the operation's result from position i of each column of a reply.
+func (op *operation) decode(reply replyList, i int) result {
+	const moreExpired, outcomes, places, records, oldShards = 0, 1, 2, 3, 4
+	place, record := reply.list(places).text(i), reply.list(records).text(i)
+	r := result{
+		moreExpired: reply.number(moreExpired) == 1,
+		outcome:     outcome(reply.list(outcomes).number(i)),
+		wasThere:    place != "",
+		item:        storedItem{id: op.id, record: record},
+	}
 	switch {
-	case !op.hasPlace:
-		return ""
 	case op.part.isHome:
-		return op.part.index.encodePlace(op.code)
+		r.newest = decodeVersion(record, reply.list(oldShards).text(i))
+		r.item.record = op.part.index.ownRecord(r.newest.record)
+		if r.wasThere {
+			r.item.code = geohash.Code(readStamp(place))
+		}
+	case r.wasThere:
+		r.item.code = reply.list(places).code(i)
 	}
-	return strconv.FormatUint(uint64(op.code), 10)
+	return r
 }
 
-func (p *part) decodeAnswer(values replyList) answer {
-	const outcomeAt, placeAt, recordAt, shardsAt = 0, 1, 2, 3
-	a := answer{outcome: outcome(values.number(outcomeAt)), wasThere: values.text(placeAt) != "", record: values.text(recordAt)}
+// encodePlace returns a place as the scripts of a part or a home take it.
+func (p *part) encodePlace(c geohash.Code) string {
 	if p.isHome {
-		a.newest = decodeVersion(a.record, values.text(shardsAt))
-		a.record = a.newest.record[stampSize:]
+		return encodeHomePlace(c, p.index.partAt(c).shard)
 	}
-	switch {
-	case a.wasThere && p.isHome:
-		a.code = geohash.Code(readStamp(values.text(placeAt)))
-	case a.wasThere:
-		a.code = values.code(placeAt)
-	}
-	return a
+	return strconv.FormatUint(uint64(c), 10)
 }

@@ -4,10 +4,9 @@ import (
 	"context"
 	"encoding/binary"
 	"fmt"
+	"maps"
 	"math"
 	"slices"
-
-	"github.com/redis/go-redis/v9"
 
 	"github.com/tallybit/tallybit/nearby/internal/geohash"
 )
@@ -49,11 +48,19 @@ func (x *Index) searchRepaired(ctx context.Context, q Query) (s *search, unrepai
 	if err != nil || !x.isSplit() {
 		return s, nil, err
 	}
-	moving, err := x.finishMoves(ctx, s.hits())
-	switch {
-	case len(moving) > 0 && (x.client.ReadOnly() || redis.IsOOMError(err) || redis.IsReadOnlyError(err)):
+	var ids []string
+	for _, c := range s.found {
+		ids = append(ids, c.item.id)
+	}
+	moving, err := x.unfinishedMoves(ctx, ids)
+	if err != nil || len(moving) == 0 || x.client.ReadOnly() {
+		return s, moving, err
+	}
+	err = x.write(ctx, rewrite, x.operationsOn(slices.Collect(maps.Keys(moving)))...)
+	if takesNoWrites(err) {
 		return s, moving, nil
-	case len(moving) > 0 && err == nil:
+	}
+	if err == nil {
 		s, err = x.search(ctx, q)
 	}
 	return s, nil, err

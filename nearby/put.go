@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/tallybit/tallybit/internal/errs"
+	"github.com/tallybit/tallybit/nearby/internal/geohash"
 	"github.com/tallybit/tallybit/redisx"
 )
 
@@ -22,11 +23,7 @@ func (x *Index) Put(ctx context.Context, item Item) (err error) {
 	ctx, call := x.client.Begin(ctx, "nearby.Put", x.name)
 	defer call.End(&err)
 
-	op, err := x.prepareFix(ctx, item, putAt, putNow)
-	if err != nil {
-		return err
-	}
-	_, err = x.write(ctx, writes, op)
+	_, err = x.writeItem(ctx, item, putAt, putNow)
 	return err
 }
 
@@ -46,22 +43,18 @@ func (x *Index) Move(ctx context.Context, id string, to Point, at time.Time) (_ 
 	ctx, call := x.client.Begin(ctx, "nearby.Move", x.name)
 	defer call.End(&err)
 
-	op, err := x.prepareFix(ctx, Item{ID: id, Point: to, At: at}, moveAt, moveNow)
+	r, err := x.writeItem(ctx, Item{ID: id, Point: to, At: at}, moveAt, moveNow)
 	if err != nil {
 		return Moved{}, err
 	}
-	answers, err := x.write(ctx, moves, op)
-	if err != nil {
-		return Moved{}, err
-	}
-	moved := Moved{Applied: answers[0].outcome == applied}
-	if answers[0].wasThere {
-		moved.From = new(pointAt(answers[0].code))
+	moved := Moved{Applied: r.outcome == applied}
+	if r.wasThere {
+		moved.From = new(pointAt(r.item.code))
 	}
 	return moved, nil
 }
 
-// Remove deletes the items with the given ids, and refuses fixes for them from
+// Remove deletes the items with the given ids, and refuses positions for them from
 // before now. An id that is not stored is no error.
 func (x *Index) Remove(ctx context.Context, ids ...string) (err error) {
 	ctx, call := x.client.Begin(ctx, "nearby.Remove", x.name)
@@ -74,15 +67,7 @@ func (x *Index) Remove(ctx context.Context, ids ...string) (err error) {
 	}
 	begun := false
 	for some := range slices.Chunk(ids, perTrip) {
-		err := x.layout.Recheck(ctx)
-		if err == nil {
-			ops, record := make([]operation, len(some)), encodeRecord(x.client.Now(), nil)
-			for i, id := range some {
-				ops[i] = operation{part: x.ownerOf(id), kind: remove, id: id, record: record}
-			}
-			_, err = x.write(ctx, writes, ops...)
-		}
-		if err != nil {
+		if err := x.write(ctx, remove, x.operationsOn(some)...); err != nil {
 			return errs.HalfDone(begun, err)
 		}
 		begun = true
@@ -90,24 +75,49 @@ func (x *Index) Remove(ctx context.Context, ids ...string) (err error) {
 	return nil
 }
 
-// prepareFix checks an item and the layout, and returns an operation of one kind if the item has a time, or else of the other.
-func (x *Index) prepareFix(ctx context.Context, item Item, withTime, withoutTime operationKind) (operation, error) {
+// writeItem writes an item with one action if it has a time, or else with the other.
+func (x *Index) writeItem(ctx context.Context, item Item, withTime, withoutTime *action) (result, error) {
+	u, err := x.newUpdate(ctx, item)
+	if err != nil {
+		return result{}, err
+	}
+	a, op := withoutTime, x.operationFor(u)
+	if u.hasTime {
+		a = withTime
+	}
+	if err := x.write(ctx, a, op); err != nil {
+		return result{}, err
+	}
+	return op.result, nil
+}
+
+// update is a valid item that is ready to be put or moved.
+type update struct {
+	id      string
+	code    geohash.Code
+	stamp   int64
+	hasTime bool   // If the item had none, stamp is the time of the call.
+	tags    string // These are encoded.
+}
+
+func (x *Index) newUpdate(ctx context.Context, item Item) (update, error) {
 	if err := item.Validate(); err != nil {
-		return operation{}, err
+		return update{}, err
 	}
-	if err := x.layout.Recheck(ctx); err != nil {
-		return operation{}, err
+	u := update{id: item.ID, code: item.Point.code(), stamp: item.At.UnixMicro(), hasTime: !item.At.IsZero(), tags: encodeTags(item.Tags)}
+	if !u.hasTime {
+		u.stamp = x.client.Now().UnixMicro()
+		return u, nil
 	}
-	kind := withTime
-	if item.At.IsZero() {
-		item.At, kind = x.client.Now(), withoutTime
-	} else if err := x.checkTime(item.At); err != nil {
-		return operation{}, aboutItem(item.ID, err)
+	if err := x.layout.Recheck(ctx); err != nil { // The server's clock comes with the layout.
+		return update{}, err
 	}
-	return operation{
-		part: x.ownerOf(item.ID), kind: kind, id: item.ID,
-		code: item.Point.code(), hasPlace: true, record: encodeRecord(item.At, item.Tags),
-	}, nil
+	return u, aboutItem(item.ID, x.checkTime(item.At))
+}
+
+func (x *Index) operationFor(u update) *operation {
+	owner := x.ownerOf(u.id)
+	return &operation{part: owner, id: u.id, args: []string{owner.encodePlace(u.code), encodeStamp(u.stamp) + u.tags}, tags: u.tags}
 }
 
 func (x *Index) checkTime(at time.Time) error {

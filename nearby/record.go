@@ -20,23 +20,18 @@ const (
 	tagEquals = "\xfe"
 )
 
-func encodeRecord(at time.Time, tags Tags) string {
-	return string(appendTags(appendStamp(make([]byte, 0, 64), at.UnixMicro()), tags))
-}
-
-func encodeTags(tags Tags) string { return string(appendTags(make([]byte, 0, 64), tags)) }
-
-// appendTags writes the tags in order of name, so that equal tags give equal bytes.
-func appendTags(dst []byte, tags Tags) []byte {
+// encodeTags writes the tags in order of name, so that equal tags give equal bytes.
+func encodeTags(tags Tags) string {
 	if len(tags) == 0 {
-		return dst
+		return ""
 	}
+	dst := make([]byte, 0, 64)
 	names := slices.AppendSeq(make([]string, 0, 8), maps.Keys(tags))
 	slices.Sort(names)
 	for _, name := range names {
 		dst = append(dst, tagEdge+name+tagEquals+tags[name]...)
 	}
-	return append(dst, tagEdge...)
+	return string(append(dst, tagEdge...))
 }
 
 func decodeRecord(record string) (at time.Time, tags Tags) {
@@ -64,8 +59,8 @@ func tagValue(tags, name string) (value string, found bool) {
 	return value, found
 }
 
-func appendStamp(dst []byte, n int64) []byte {
-	return append(dst, byte(n>>48), byte(n>>40), byte(n>>32), byte(n>>24), byte(n>>16), byte(n>>8), byte(n))
+func encodeStamp(n int64) string {
+	return string([]byte{byte(n >> 48), byte(n >> 40), byte(n >> 32), byte(n >> 24), byte(n >> 16), byte(n >> 8), byte(n)})
 }
 
 func readStamp(s string) (n int64) {

@@ -1,9 +1,7 @@
 package nearby
 
 import (
-	"context"
-	_ "embed"
-	"errors"
+	"embed"
 	"strconv"
 
 	"github.com/redis/go-redis/v9"
@@ -14,32 +12,15 @@ import (
 )
 
 var (
-	//go:embed lua/common.lua
-	commonLua string
-	//go:embed lua/rules.lua
-	rulesLua string
-	//go:embed lua/write.lua
-	writeLua string
-	//go:embed lua/home.lua
-	homeLua string
-	//go:embed lua/read.lua
-	readLua string
-	//go:embed lua/count.lua
-	countLua string
-	//go:embed lua/indexing.lua
-	indexingLua string
+	//go:embed lua
+	luaFiles embed.FS
+	lua      = conn.LuaFolder(luaFiles)
 
-	readScript     = conn.NewScript(conn.Read, commonLua, readLua)
-	countScript    = conn.NewScript(conn.Read, commonLua, countLua)
-	indexingScript = conn.NewScript(conn.Idempotent, indexingLua)
-
-	errReply = errors.New("the server's reply has the wrong shape")
+	readScript      = conn.NewScript(conn.Read, lua("common", "record", "read"))
+	countScript     = conn.NewScript(conn.Read, lua("common", "count"))
+	indexingScript  = conn.NewScript(conn.Idempotent, lua("indexing"))
+	zoneWriteScript = conn.NewScript(conn.Idempotent, lua("zones_write"))
 )
-
-// do sends a batch that may hold the index's scripts.
-func (x *Index) do(ctx context.Context, b *conn.Batch) error {
-	return explainLoss(x.client.Do(ctx, b))
-}
 
 // explainLoss turns the error by which common.lua reports a lost key into ErrLayout.
 func explainLoss(err error) error {
@@ -49,14 +30,8 @@ func explainLoss(err error) error {
 	return err
 }
 
-// checkMarker adds to b a look at whether the part's node has lost all its data. Call verdict once b has succeeded.
-// A plain index needs none, since its layout is on the same node.
-func (p *part) checkMarker(b *conn.Batch) (verdict func() error) {
-	if !p.index.isSplit() {
-		return func() error { return nil }
-	}
-	return p.index.layout.Markers(len(p.index.homes)).CheckWith(b, p.shard)
-}
+// takesNoWrites reports whether a server has refused a write because it is full or a replica.
+func takesNoWrites(err error) bool { return redis.IsOOMError(err) || redis.IsReadOnlyError(err) }
 
 // replyList is a script's list. Its methods return zero where it has no such value.
 type replyList []any

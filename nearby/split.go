@@ -3,6 +3,7 @@ package nearby
 import (
 	"context"
 	"encoding/binary"
+	"slices"
 
 	"github.com/tallybit/tallybit/internal/errs"
 	"github.com/tallybit/tallybit/nearby/internal/geohash"
@@ -38,9 +39,8 @@ type version struct {
 	oldShards string // those that may hold an older version
 }
 
-func (x *Index) encodePlace(c geohash.Code) string {
-	place := appendStamp(make([]byte, 0, placeSize), int64(c))
-	return string(binary.BigEndian.AppendUint16(place, uint16(x.partAt(c).shard)))
+func encodeHomePlace(c geohash.Code, shard int) string {
+	return encodeStamp(int64(c)) + string(binary.BigEndian.AppendUint16(nil, uint16(shard)))
 }
 
 func decodeVersion(value, oldShards string) version {
@@ -59,68 +59,68 @@ func (x *Index) versionSize() int {
 	return 0
 }
 
-func (x *Index) writeSplit(ctx context.Context, s *sender, ops []operation) ([]answer, error) {
+// ownRecord returns an item's record without the version that a split index puts before it.
+func (x *Index) ownRecord(stored string) string { return stored[min(x.versionSize(), len(stored)):] }
+
+// write is send for an action that changes items. After homes have decided, it brings the parts in line.
+func (x *Index) write(ctx context.Context, a *action, ops ...*operation) error {
+	if err := x.layout.Recheck(ctx); err != nil {
+		return err
+	}
+	if len(ops) == 0 || !ops[0].part.isHome {
+		return x.send(ctx, a, ops...)
+	}
 	// A slower writer could outlast the tombstones that are meant for it.
 	ctx, cancel := context.WithTimeout(ctx, maxWriteTime)
 	defer cancel()
-	answers, err := x.send(ctx, s, ops)
-	if err != nil {
-		return nil, err
+	if err := x.send(ctx, a, ops...); err != nil {
+		return err
 	}
-	return answers, errs.HalfDone(true, x.carryOut(ctx, ops, answers))
+	return errs.HalfDone(true, x.carryOut(ctx, ops))
 }
 
 // carryOut makes the parts agree with what the homes have answered to the operations.
-func (x *Index) carryOut(ctx context.Context, ops []operation, answers []answer) error {
-	var copies, removals, settled []operation
-	for i, a := range answers {
-		v, id, shard := a.newest, ops[i].id, -1
-		if !v.isRemoval {
-			shard = x.partAt(v.code).shard
-			copies = append(copies, operation{part: x.parts[shard], kind: copyVersion, id: id, code: v.code, hasPlace: true, record: v.record})
+func (x *Index) carryOut(ctx context.Context, decided []*operation) error {
+	var copies, removals, settled []*operation
+	for _, op := range decided {
+		newest := op.result.newest
+		var target *part
+		if !newest.isRemoval {
+			target = x.partAt(newest.code)
+			args := []string{target.encodePlace(newest.code), newest.record}
+			copies = append(copies, &operation{part: target, id: op.id, args: args, tags: tagsOf(op.result.item.record)})
 		}
-		number := v.record[:stampSize]
-		for rest := v.oldShards; len(rest) >= shardSize; rest = rest[shardSize:] {
-			old := int(binary.BigEndian.Uint16([]byte(rest)))
-			if old != shard && old < len(x.parts) {
-				removals = append(removals, operation{part: x.parts[old], kind: copyVersion, id: id, record: number})
+		number := newest.record[:stampSize]
+		for shard := range slices.Chunk([]byte(newest.oldShards), shardSize) {
+			old := int(binary.BigEndian.Uint16(shard))
+			if old < len(x.parts) && x.parts[old] != target {
+				removals = append(removals, &operation{part: x.parts[old], id: op.id, args: []string{"", number}})
 			}
 		}
-		if v.oldShards != "" {
-			settled = append(settled, operation{part: ops[i].part, kind: settle, id: id, record: number})
+		if newest.oldShards != "" {
+			settled = append(settled, &operation{part: op.part, id: op.id, args: []string{number}})
 		}
 	}
-	for _, step := range [][]operation{copies, removals, settled} {
-		if _, err := x.send(ctx, writes, step); err != nil {
-			return err
-		}
+	if err := x.send(ctx, copyVersion, copies...); err != nil {
+		return err
 	}
-	return nil
+	if err := x.send(ctx, copyVersion, removals...); err != nil {
+		return err
+	}
+	return x.send(ctx, settle, settled...)
 }
 
-// finishMoves finishes the moves that any of the hits is in the middle of, and returns those
-// items' newest versions. It also returns them with the error of a repair that failed.
-func (x *Index) finishMoves(ctx context.Context, hits []Hit) (map[string]version, error) {
-	ctx, cancel := context.WithTimeout(ctx, maxWriteTime)
-	defer cancel()
-	ops := make([]operation, len(hits))
-	for i, hit := range hits {
-		ops[i] = operation{part: x.ownerOf(hit.ID), kind: look, id: hit.ID}
-	}
-	answers, err := x.send(ctx, looks, ops)
-	if err != nil {
+// unfinishedMoves returns the newest version of those items that may be in more than one part.
+func (x *Index) unfinishedMoves(ctx context.Context, ids []string) (map[string]version, error) {
+	ops := x.operationsOn(ids)
+	if err := x.send(ctx, get, ops...); err != nil {
 		return nil, err
 	}
-	var (
-		movingOps     []operation
-		movingAnswers []answer
-	)
 	versions := map[string]version{}
-	for i, a := range answers {
-		if a.newest.oldShards != "" {
-			movingOps, movingAnswers = append(movingOps, ops[i]), append(movingAnswers, a)
-			versions[ops[i].id] = a.newest
+	for _, op := range ops {
+		if op.result.newest.oldShards != "" {
+			versions[op.id] = op.result.newest
 		}
 	}
-	return versions, x.carryOut(ctx, movingOps, movingAnswers)
+	return versions, nil
 }

@@ -21,28 +21,25 @@ func (x *Index) SetTags(ctx context.Context, id string, tags, required Tags) (_ 
 			return false, aboutItem(id, err)
 		}
 	}
-	a, err := x.changeTags(ctx, operation{kind: setTags, id: id, record: encodeTags(tags), required: encodeTags(required)})
-	if err == nil && a.outcome == missing {
-		err = errNoItem(id)
+	r, err := x.changeTags(ctx, setTags, id, encodeTags(tags), encodeTags(required), "")
+	if r.outcome == missing {
+		return false, errNoItem(id)
 	}
-	return err == nil && a.outcome == applied, err
+	return r.outcome == applied, err
 }
 
-// changeTags sends a setTags or a claim. Its token makes it count once, however often it is sent.
-func (x *Index) changeTags(ctx context.Context, op operation) (answer, error) {
-	if err := x.layout.Recheck(ctx); err != nil {
-		return answer{}, err
-	}
+// changeTags sends a setTags or a claim, with the arguments that tags.lua describes. Its token
+// makes it count once, however often it is sent.
+func (x *Index) changeTags(ctx context.Context, a *action, id, tags, required, requiredPlace string) (result, error) {
 	// A slower writer could outlast the receipt for its token.
 	ctx, cancel := context.WithTimeout(ctx, maxWriteTime)
 	defer cancel()
-	op.part, op.token = x.ownerOf(op.id), rand.Text()
-	answers, err := x.write(ctx, writes, op)
-	if err != nil {
-		return answer{}, aboutItem(op.id, err)
+	op := &operation{part: x.ownerOf(id), id: id, args: []string{tags, required, requiredPlace, rand.Text()}, tags: tags}
+	if err := x.write(ctx, a, op); err != nil {
+		return result{}, aboutItem(id, err)
 	}
-	if answers[0].outcome == tooLong {
-		return answer{}, aboutItem(op.id, redisx.Errorf(redisx.ErrInvalid, "its tags would take more than the limit of %d bytes", MaxTags))
+	if op.result.outcome == tooLong {
+		return result{}, aboutItem(id, redisx.Errorf(redisx.ErrInvalid, "its tags would take more than the limit of %d bytes", MaxTags))
 	}
-	return answers[0], nil
+	return op.result, nil
 }

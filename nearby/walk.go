@@ -119,21 +119,19 @@ func (w *walk) count(ctx context.Context, chosen, uncounted []unreadSquare) erro
 // read spends a round on items.
 func (w *walk) read(ctx context.Context, chosen []unreadSquare) error {
 	s := w.search
-	var reads []read
-	firstRead := make([]int, len(chosen)+1)
+	readsOf := make([][]*read, len(chosen))
 	for i, u := range chosen {
-		limit := min(2*min(u.items, w.want)+32, maxRead)
-		for _, p := range s.index.partsOf(u.square.First, u.square.End()) {
-			reads = append(reads, read{part: p, from: u.square.First, end: u.square.End(), after: u.after, limit: limit})
+		codes, limit := codesOf(u.square), min(2*min(u.items, w.want)+32, maxRead)
+		for _, p := range s.index.partsOf(codes) {
+			readsOf[i] = append(readsOf[i], &read{part: p, codes: codes, after: u.after, limit: limit})
 		}
-		firstRead[i+1] = len(reads)
 	}
-	if err := s.index.read(ctx, s.filter, reads); err != nil {
+	if err := s.index.read(ctx, s.filter, slices.Concat(readsOf...)); err != nil {
 		return err
 	}
 	expected, scanned := 0, 0
 	for i, u := range chosen {
-		n, err := w.take(u, reads[firstRead[i]:firstRead[i+1]])
+		n, err := w.take(u, readsOf[i])
 		if err != nil {
 			return err
 		}
@@ -152,7 +150,7 @@ func (w *walk) read(ctx context.Context, chosen []unreadSquare) error {
 }
 
 // take offers the items of a square, and puts back what is left of it. It returns how many items were read.
-func (w *walk) take(u unreadSquare, reads []read) (scanned int, err error) {
+func (w *walk) take(u unreadSquare, reads []*read) (scanned int, err error) {
 	s := w.search
 	complete := true
 	for _, r := range reads {

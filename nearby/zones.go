@@ -2,7 +2,6 @@ package nearby
 
 import (
 	"context"
-	_ "embed"
 	"errors"
 	"fmt"
 	"iter"
@@ -19,12 +18,6 @@ import (
 	"github.com/tallybit/tallybit/internal/errs"
 	"github.com/tallybit/tallybit/internal/store"
 	"github.com/tallybit/tallybit/redisx"
-)
-
-var (
-	//go:embed lua/zones_write.lua
-	zoneWriteLua    string
-	zoneWriteScript = conn.NewScript(conn.Idempotent, zoneWriteLua)
 )
 
 // Zones is a collection of polygons that can be asked which of them hold a point,

@@ -1,8 +1,18 @@
--- Replaces one field of the layout, unless another process has changed it first.
--- KEYS[1]  the layout
--- ARGV     the layout's id, the field, its old value and its new value
-local id, field, old, new = unpack(ARGV)
-if redis.call('HGET', KEYS[1], 'id') == id and redis.call('HGET', KEYS[1], field) == old then
-  redis.call('HSET', KEYS[1], field, new)
+-- Makes a tag the indexed one, unless another is, and lists values of it, up to a limit. indexing.go explains the fields.
+-- KEYS  the layout
+-- ARGV  the layout's id, the tag, the limit, and then the values
+local layout = KEYS[1]
+local id, tag, limit = unpack(ARGV, 1, 3)
+local storedID, indexBy, count = unpack(redis.call('HMGET', layout, 'id', 'index-by', 'values'))
+if storedID ~= id then return 0 end
+if indexBy == 'none' then
+  redis.call('HSET', layout, 'index-by', 'building ' .. tag)
+elseif indexBy ~= 'building ' .. tag and indexBy ~= 'ready ' .. tag then
+  return 0
 end
-return 0
+
+count = tonumber(count or 0)
+for _, value in ipairs({unpack(ARGV, 4)}) do
+  if count < tonumber(limit) then count = count + redis.call('HSET', layout, 'value:' .. value, 1) end
+end
+return redis.call('HSET', layout, 'values', count)

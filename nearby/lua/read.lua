@@ -1,32 +1,29 @@
--- Reads a circle or a range of one of a part's GEO sets, and filters the items. It follows common.lua.
--- KEYS     end with the set to read
--- ARGV[2]  the earliest stamp that passes, or 0
--- ARGV[3]  "1" if the part has a set of times
--- ARGV[4]  where an item's own stamp starts in a stored record
--- ARGV[5]  the tags that an item must have, encoded
--- ARGV[6]  what to return of the items that pass: "count", "places" or "records"
--- ARGV[7]  the most items to read
--- ARGV[8…] "circle", longitude, latitude and meters; or "range", the lowest and the
---          highest score, and an id at the lowest score to go on after
--- Returns how many items were read, how many passed, a range's last id and score,
--- and a list with the id, the score and the record of each item that passed.
-local source, since, hasTimes, stampAt = KEYS[#KEYS], tonumber(ARGV[2]), ARGV[3] == '1', tonumber(ARGV[4])
-local tags, output, limit, shape = splitTags(ARGV[5]), ARGV[6], ARGV[7], ARGV[8]
+-- Reads a circle or a range of one of a part's GEO sets, and filters the items.
+-- KEYS end with the set to read. The arguments are:
+--   the earliest stamp that passes, or 0
+--   "1" if the part has a set of times
+--   the tags that an item must have, encoded
+--   what to return of the items that pass: "count", "places" or "records"
+--   the most items to read
+--   "circle", longitude, latitude and meters; or "range", the lowest and the highest
+--   score, and an id at the lowest score to go on after
+-- Returns how many items were read and how many passed; a range's last id and score;
+-- and the ids, the scores and the records of those that passed.
+local source = KEYS[#KEYS]
+local since, hasTimes, tags, output, limit, shape = unpack(ARGV, FIRST_OWN_ARG)
+local FIRST_SHAPE_ARG = FIRST_OWN_ARG + 6
 
-if hasTimes and call('ZCOUNT', times, '-inf', '(' .. ARGV[2]) == 0 then
-  since = 0
-elseif hasTimes and call('ZCOUNT', times, ARGV[2], '+inf') == 0 then
-  return {0, 0, '', '', {}}
-end
+-- An index that nobody has written to for a TTL may still hold all its items. They are not read one by one.
+if hasTimes == '1' and call('ZCOUNT', times, since, '+inf') == 0 then return {0, 0} end
+since, tags = tonumber(since), splitTags(tags)
 
-local ids, scores = {}, {}
+local ids, members = {}, nil
 if shape == 'circle' then
-  local lon, lat, meters = unpack(ARGV, 9)
-  for i, member in ipairs(call('GEOSEARCH', source, 'FROMLONLAT', lon, lat, 'BYRADIUS', meters, 'm', 'COUNT', limit, 'ANY', 'WITHHASH')) do
-    ids[i], scores[i] = member[1], member[2]
-  end
+  local lon, lat, meters = unpack(ARGV, FIRST_SHAPE_ARG)
+  members = call('GEOSEARCH', source, 'FROMLONLAT', lon, lat, 'BYRADIUS', meters, 'm', 'COUNT', limit, 'ANY', 'WITHHASH')
+  for i, member in ipairs(members) do ids[i] = member[1] end
 else
-  local low, high, after = unpack(ARGV, 9)
+  local low, high, after = unpack(ARGV, FIRST_SHAPE_ARG)
   if after ~= '' and tonumber(call('ZSCORE', source, after) or -1) == tonumber(low) then
     -- An offset in LIMIT would walk all the items before it.
     local from = call('ZRANK', source, after) + 1
@@ -35,32 +32,26 @@ else
     ids = call('ZRANGEBYSCORE', source, low, high, 'LIMIT', 0, limit)
   end
 end
-if #ids == 0 then return {0, 0, '', '', {}} end
+if #ids == 0 then return {0, 0} end
 
-local needsRecords = #tags > 0 or output == 'records' or since > 0 and not hasTimes
-local records = needsRecords and call('HMGET', items, unpack(ids))
-local stamps = since > 0 and not needsRecords and call('ZMSCORE', times, unpack(ids))
+local records = (#tags > 0 or since > 0 or output == 'records') and call('HMGET', items, unpack(ids)) or {}
 
-local function passes(i, record)
-  if stamps then return tonumber(stamps[i] or 0) >= since end
+local function passes(record)
   if not record then return since == 0 and #tags == 0 end
   return hasTags(record, tags, stampAt + STAMP_SIZE) and (since == 0 or stamp(record, stampAt) >= since)
 end
 
-local passed, found, n = {}, {}, 0
+local passedIDs, passedScores, passedRecords, passed = {}, {}, {}, 0
 for i, id in ipairs(ids) do
-  local record = records and records[i]
-  if passes(i, record) then
-    n = n + 1
-    passed[n], found[3 * n - 2], found[3 * n - 1], found[3 * n] = id, id, scores[i] or 0, output == 'records' and record or ''
+  if passes(records[i]) then
+    passed = passed + 1
+    if output ~= 'count' then passedIDs[passed] = id end
+    if output == 'records' then passedRecords[passed] = records[i] end
+    if members then passedScores[passed] = members[i][2] end
   end
 end
+if members then return {#ids, passed, '', '', passedIDs, passedScores, passedRecords} end
 
-if shape == 'circle' then return {#ids, n, '', '', found} end
-if output == 'count' then
-  found = {}
-elseif n > 0 then
-  -- The server is slow to format a score, so it does that only for the items that passed.
-  for i, score in ipairs(call('ZMSCORE', source, unpack(passed))) do found[3 * i - 1] = score end
-end
-return {#ids, n, ids[#ids], call('ZSCORE', source, ids[#ids]), found}
+-- The server is slow to format a score, so it does that only for the items that passed.
+if #passedIDs > 0 then passedScores = call('ZMSCORE', source, unpack(passedIDs)) end
+return {#ids, passed, ids[#ids], call('ZSCORE', source, ids[#ids]), passedIDs, passedScores, passedRecords}
