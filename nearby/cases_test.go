@@ -19,6 +19,9 @@ import (
 func TestAirports(t *testing.T) {
 	t.Parallel()
 	plainAndSplit(t, func(t *testing.T, e env) {
+		if e.splitFor > 0 {
+			e.NeedsReal(t, "miniredis takes seconds to split this many items")
+		}
 		file := suite.Must(os.Open(suite.DataFile(t, "airports.csv")))(t)
 		defer file.Close()
 		var items []nearby.Item

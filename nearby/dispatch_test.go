@@ -316,3 +316,33 @@ func TestKeepAndWithinRespectTheBudget(t *testing.T) {
 		suite.Equal(t, ids(search(t, x, q)), []string{"far"})
 	})
 }
+
+// TestMovesOfOneItemShareARoundTrip checks that concurrent moves of one item each start where another ended.
+func TestMovesOfOneItemShareARoundTrip(t *testing.T) {
+	t.Parallel()
+	plainAndSplit(t, func(t *testing.T, e env) {
+		x, places := e.open(t, dispatch), town(24, 1000)
+		load(t, x, nearby.Item{ID: "a", Point: here, Tags: free})
+		from := make([]nearby.Point, len(places))
+		var callers sync.WaitGroup
+		for i, place := range places {
+			callers.Go(func() {
+				moved, err := x.Move(t.Context(), "a", place.Point, time.Time{})
+				if err != nil || moved.From == nil {
+					t.Errorf("got %+v, %v", moved, err)
+					return
+				}
+				from[i] = *moved.From
+			})
+		}
+		callers.Wait()
+		last := suite.Must(x.Get(t.Context(), "a"))(t).Point
+		visited := map[nearby.Point]bool{last: true}
+		for _, p := range from {
+			visited[p] = true
+		}
+		suite.Equal(t, len(visited), len(places)+1)
+		hits := search(t, x, nearby.Query{Center: here, Limit: 9, Tags: free})
+		suite.Equal(t, []any{len(hits), hits[0].Point}, []any{1, last})
+	})
+}

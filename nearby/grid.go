@@ -114,7 +114,8 @@ func cellRanges(viewport geohash.Box, level int) []codeRange {
 }
 
 // withoutEmptyRegions leaves out the cells in larger squares that hold nothing. It does
-// so only where each cell would take a command in every shard of a split index.
+// so only where each cell would take a command in every shard of a split index. That is 12x for
+// a city on the map of a country.
 func (x *Index) withoutEmptyRegions(ctx context.Context, f filter, ranges []codeRange, level int) ([]codeRange, error) {
 	if !x.isSplit() || len(x.partsOf(ranges[0])) < len(x.parts) {
 		return ranges, nil

@@ -64,7 +64,7 @@ func (x *Index) encodeValues(values []string) string {
 	return before + strings.Join(values, before) + tagEdge
 }
 
-// learnNewValues follows a part's refusal of a writer for whom the layout's count of values was known.
+// learnNewValues reads the layout after a part has refused a write. known is the count of values from before that write.
 func (x *Index) learnNewValues(ctx context.Context, known string) error {
 	if err := x.layout.Check(ctx); err != nil {
 		return err
@@ -77,15 +77,20 @@ func (x *Index) learnNewValues(ctx context.Context, known string) error {
 
 // registerValue must come before encoded tags are written. It sends something only for a new value.
 func (x *Index) registerValue(ctx context.Context, tags string) error {
+	if tags == "" {
+		return nil
+	}
 	tag, _ := x.indexedTag()
 	value, found := tagValue(tags, tag)
-	isNew := func() bool { return found && x.layout.Get(valuePrefix+value) == "" }
-	if isNew() && x.layout.Get(valueCountField) != strconv.Itoa(MaxIndexValues) {
+	if !found || x.layout.Get(valuePrefix+value) != "" {
+		return nil
+	}
+	if x.layout.Get(valueCountField) != strconv.Itoa(MaxIndexValues) {
 		if err := x.addToLayout(ctx, tag, value); err != nil {
 			return err
 		}
 	}
-	if isNew() {
+	if x.layout.Get(valuePrefix+value) == "" {
 		return errTooManyValues(tag, value)
 	}
 	return nil

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/redis/go-redis/v9"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/tallybit/tallybit/internal/suite"
 	"github.com/tallybit/tallybit/nearby"
@@ -159,6 +160,11 @@ func TestGolden(t *testing.T) {
 			suite.Equal(t, ids(search(t, x, nearby.Query{Center: here, Limit: 9, Tags: free})), []string{"b"})
 			suite.Equal(t, ids(search(t, x, nearby.Query{Center: here, Limit: 9, Tags: busy})), []string{"a"})
 		}
+		var upgrades errgroup.Group // Each waits for a second.
+		for name := range configs {
+			upgrades.Go(func() error { return errorOf(nearby.Open(ctx, e.Client, name, nearby.Config{})) })
+		}
+		suite.OK(t, upgrades.Wait())
 		for name := range configs {
 			x := suite.Must(nearby.Open(ctx, e.NewClient(t), name, nearby.Config{}))(t)
 			suite.OK(t, x.Put(ctx, nearby.Item{ID: "sold", Point: here, At: noon.Add(-time.Second)}))
@@ -187,13 +193,15 @@ func TestGolden(t *testing.T) {
 func TestSplitSpreadsEvenly(t *testing.T) {
 	t.Parallel()
 	e := suite.New(t)
-	const shards, items = 30, 18_000
+	split := env{Env: e}
+	shards := split.size(10, 30)
+	items := 600 * shards
 	even := func(what string, n int64, ways int) {
-		if share := float64(n) * float64(ways) / items; share < 0.8 || share > 1.2 {
+		if share := float64(n) * float64(ways) / float64(items); share < 0.8 || share > 1.2 {
 			t.Errorf("%s has %.2f times its share", what, share)
 		}
 	}
-	split := env{Env: e, splitFor: shards * 4000}
+	split.splitFor = shards * 4000
 	load(t, split.open(t, nearby.Config{}), town(items, 4000)...)
 	suite.Equal(t, len(split.keysEnding(t, ":geo")), shards)
 	for _, key := range split.keysEnding(t, ":geo") {

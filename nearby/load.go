@@ -27,8 +27,7 @@ func (x *Index) Load(ctx context.Context, items iter.Seq2[Item, error]) (_ redis
 	report, err := bulk.Load(ctx, l.numbered(items),
 		func(item Item) (bool, error) { return l.add(ctx, item) },
 		func() error { return l.flush(ctx) })
-	err = cmp.Or(err, l.sending.Wait())
-	report.Stored = l.stored
+	report, err = l.writer.finish(report, err)
 	for _, late := range l.late.Rejections {
 		report.Reject(late.Position, late.Err)
 	}
@@ -36,15 +35,41 @@ func (x *Index) Load(ctx context.Context, items iter.Seq2[Item, error]) (_ redis
 	return report, err
 }
 
-// loader reads the next items while Redis stores the last.
+// backgroundWriter lets a load prepare its next items while Redis stores the last.
+type backgroundWriter struct {
+	group  errgroup.Group
+	stored int64 // The group owns this until it is done.
+}
+
+// start waits for the last write, and starts the next.
+func (w *backgroundWriter) start(items int, write func() error) error {
+	if err := w.group.Wait(); err != nil {
+		return err
+	}
+	w.group.Go(func() error {
+		if err := write(); err != nil {
+			return err
+		}
+		w.stored += int64(items)
+		return nil
+	})
+	return nil
+}
+
+// finish waits for the last write, and corrects the results of bulk.Load, which takes a write that has started for done.
+func (w *backgroundWriter) finish(report redisx.LoadReport, err error) (redisx.LoadReport, error) {
+	err = cmp.Or(err, w.group.Wait())
+	report.Stored = w.stored
+	return report, err
+}
+
+// loader is the state of an Index's Load.
 type loader struct {
 	index    *Index
 	position int64 // of the item that is being added
 	pending  []numberedUpdate
 	late     redisx.LoadReport // the items that grew too old while they waited for the rest of the input
-
-	sending errgroup.Group // It owns stored until it is done.
-	stored  int64
+	writer   backgroundWriter
 }
 
 type numberedUpdate struct {
@@ -82,49 +107,50 @@ func (l *loader) add(ctx context.Context, item Item) (full bool, err error) {
 // flush starts to store the pending updates. At most two of each id can decide the result: the
 // last that has no time, since that always applies, and the latest of those that follow it.
 func (l *loader) flush(ctx context.Context) error {
-	withoutTime, withTime := map[string]update{}, map[string]update{}
-	accepted := int64(0)
-	for _, pending := range l.pending {
-		u := pending.update
+	withoutTime, withTime := make(updatesByID, len(l.pending)), make(updatesByID, len(l.pending))
+	accepted := 0
+	for i := range l.pending {
+		u := &l.pending[i].update
 		if u.hasTime {
 			if err := l.index.checkTime(time.UnixMicro(u.stamp)); err != nil {
-				l.late.Reject(pending.position, aboutItem(u.id, err))
+				l.late.Reject(l.pending[i].position, aboutItem(u.id, err))
 				continue
 			}
 		}
 		accepted++
 		if !u.hasTime {
-			u.stamp = max(u.stamp, withoutTime[u.id].stamp, withTime[u.id].stamp)
+			u.stamp = max(u.stamp, withoutTime.stampOf(u.id), withTime.stampOf(u.id))
 			withoutTime[u.id] = u
 			delete(withTime, u.id)
-		} else if u.stamp >= withTime[u.id].stamp {
+		} else if u.stamp >= withTime.stampOf(u.id) {
 			withTime[u.id] = u
 		}
 	}
-	l.pending = l.pending[:0]
 	first, second := l.inOrderOfPlace(withoutTime), l.inOrderOfPlace(withTime)
-
-	if err := l.sending.Wait(); err != nil {
-		return err
-	}
-	l.sending.Go(func() error {
+	l.pending = l.pending[:0]
+	return l.writer.start(accepted, func() error {
 		if err := l.index.write(ctx, putNow, first...); err != nil {
 			return err
 		}
-		if err := l.index.write(ctx, putAt, second...); err != nil {
-			return err
-		}
-		l.stored += accepted
-		return nil
+		return l.index.write(ctx, putAt, second...)
 	})
-	return nil
 }
 
-// inOrderOfPlace returns the operations in the order in which Redis inserts them much faster.
-func (l *loader) inOrderOfPlace(updates map[string]update) []*operation {
+type updatesByID map[string]*update
+
+// stampOf returns 0 for an id that has no update.
+func (m updatesByID) stampOf(id string) int64 {
+	if u := m[id]; u != nil {
+		return u.stamp
+	}
+	return 0
+}
+
+// inOrderOfPlace returns an operation for each update. Redis inserts neighbours much faster than scattered items.
+func (l *loader) inOrderOfPlace(updates updatesByID) []*operation {
 	ops := make([]*operation, len(updates))
-	for i, u := range slices.SortedFunc(maps.Values(updates), func(a, b update) int { return cmp.Compare(a.code, b.code) }) {
-		ops[i] = l.index.operationFor(u)
+	for i, u := range slices.SortedFunc(maps.Values(updates), func(a, b *update) int { return cmp.Compare(a.code, b.code) }) {
+		ops[i] = l.index.operationFor(*u)
 	}
 	return ops
 }

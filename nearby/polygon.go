@@ -115,29 +115,47 @@ func compileRing(ring []Point) (*s2.Loop, error) {
 // checkEdges refuses a ring that touches or crosses itself, which s2's own Validate does not notice.
 func checkEdges(corners []s2.Point) error {
 	seen := make(map[s2.Point]bool, len(corners))
-	for _, corner := range corners {
+	for i, corner := range corners {
 		if seen[corner] {
 			return redisx.Errorf(redisx.ErrInvalid, "it touches or crosses itself at %s", describe(corner))
 		}
 		seen[corner] = true
+		if next := corners[(i+1)%len(corners)]; corner.Distance(next) > longestEdge {
+			return redisx.Errorf(redisx.ErrInvalid, "%s and %s are on opposite sides of the Earth; add a point between them", describe(corner), describe(next))
+		}
 	}
-
-	edges := s2.LaxLoopFromPoints(corners)
-	index := s2.NewShapeIndex()
-	index.Add(edges)
-	query := s2.NewCrossingEdgeQuery(index)
-	for i := range corners {
-		edge := edges.Edge(i)
-		if edge.V0.Distance(edge.V1) > longestEdge {
-			return redisx.Errorf(redisx.ErrInvalid, "%s and %s are on opposite sides of the Earth; add a point between them", describe(edge.V0), describe(edge.V1))
-		}
-		crossed := query.Crossings(edge.V0, edge.V1, edges, s2.CrossingTypeInterior)
-		if len(crossed) > 0 {
-			other := edges.Edge(crossed[0])
-			return redisx.Errorf(redisx.ErrInvalid, "it crosses itself at %s", describe(s2.Intersection(edge.V0, edge.V1, other.V0, other.V1)))
-		}
+	if a, b, found := findCrossing(s2.LaxLoopFromPoints(corners)); found {
+		return redisx.Errorf(redisx.ErrInvalid, "it crosses itself at %s", describe(s2.Intersection(a.V0, a.V1, b.V0, b.V1)))
 	}
 	return nil
+}
+
+// findCrossing returns two edges of a ring that cross.
+func findCrossing(ring *s2.LaxLoop) (a, b s2.Edge, found bool) {
+	// A small ring is not worth an index. FIGURE
+	if ring.NumEdges() <= 64 {
+		for i := range ring.NumEdges() {
+			a = ring.Edge(i)
+			crosser := s2.NewEdgeCrosser(a.V0, a.V1)
+			for j := i + 2; j < ring.NumEdges(); j++ {
+				b = ring.Edge(j)
+				if crosser.CrossingSign(b.V0, b.V1) == s2.Cross {
+					return a, b, true
+				}
+			}
+		}
+		return a, b, false
+	}
+	index := s2.NewShapeIndex()
+	index.Add(ring)
+	query := s2.NewCrossingEdgeQuery(index)
+	for i := range ring.NumEdges() {
+		a = ring.Edge(i)
+		if crossed := query.Crossings(a.V0, a.V1, ring, s2.CrossingTypeInterior); len(crossed) > 0 {
+			return a, ring.Edge(crossed[0]), true
+		}
+	}
+	return a, b, false
 }
 
 func (s *shape) contains(p Point) bool { return s.containsOnSphere(onSphere(p)) }

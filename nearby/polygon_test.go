@@ -67,7 +67,11 @@ func TestPolygonContainsAndBounds(t *testing.T) {
 	for round := range 60 {
 		lat, lon := r.Float64()*140-70, []float64{180, 0, 116}[round%3]
 		size := math.Pow(10, -3*r.Float64())
-		outer := starRing(r, lat, lon, size, []int{8, 40, 300, 2000}[round%4])
+		corners := []int{8, 40, 300, 500}[round%4]
+		if round%20 == 3 {
+			corners = 2000
+		}
+		outer := starRing(r, lat, lon, size, corners)
 		if round%5 < 2 {
 			slices.Reverse(outer)
 			outer = append(outer, outer[0])

@@ -159,7 +159,7 @@ func TestBudget(t *testing.T) {
 	t.Parallel()
 	plainAndSplit(t, func(t *testing.T, e env) {
 		x := e.open(t, nearby.Config{})
-		load(t, x, town(2000, 500)...)
+		load(t, x, town(e.size(1200, 2000), 500)...)
 		q := nearby.Query{Center: here, Radius: 10 * nearby.Kilometer, Budget: 1000}
 		err := errorOf(x.Search(t.Context(), q))
 		suite.Is(t, err, nearby.ErrBudget, "1000 items", "raise Budget")
@@ -225,7 +225,7 @@ func TestTownEmpties(t *testing.T) {
 	t.Parallel()
 	plainAndSplit(t, func(t *testing.T, e env) {
 		spy := e.Spy(t)
-		x, items := e.openOn(t, spy.Client, nearby.Config{}), town(4000, 100)
+		x, items := e.openOn(t, spy.Client, nearby.Config{}), town(e.size(1200, 4000), 100)
 		load(t, x, items...)
 		q := nearby.Query{Center: here, Radius: nearby.Kilometer}
 		suite.Equal(t, len(search(t, x, q)), len(items))

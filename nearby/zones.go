@@ -76,23 +76,25 @@ func (z *Zones) Load(ctx context.Context, zones iter.Seq2[Zone, error]) (_ redis
 	ctx, call := z.client.Begin(ctx, "nearby.Zones.Load", z.name)
 	defer call.End(&err)
 	const polygonBytesAtOnce = 128 << 10
-	latest, bytes := map[string]zoneWrite{}, 0
+	var writer backgroundWriter
+	latest, accepted, bytes := map[string]zoneWrite{}, 0, 0
 	gather := func(zone Zone) (full bool, err error) {
 		w, err := newZoneWrite(zone)
 		if err != nil {
 			return false, err
 		}
 		latest[zone.ID] = w
+		accepted++
 		bytes += len(w.polygon)
 		return bytes >= polygonBytesAtOnce, nil
 	}
 	flush := func() error {
 		writes := slices.Collect(maps.Values(latest))
-		clear(latest)
-		bytes = 0
-		return z.write(ctx, writes)
+		err := writer.start(accepted, func() error { return z.write(ctx, writes) })
+		latest, accepted, bytes = map[string]zoneWrite{}, 0, 0
+		return err
 	}
-	return bulk.Load(ctx, zones, gather, flush)
+	return writer.finish(bulk.Load(ctx, zones, gather, flush))
 }
 
 // Remove deletes zones. Ids that are not stored are no error.

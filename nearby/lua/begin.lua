@@ -1,5 +1,5 @@
 -- A script that writes is this file, then part.lua or home.lua, then the file of one action, and finish.lua.
--- It applies that action to some items, which all have different ids.
+-- It applies that action to some items, each as it was when the script began.
 -- Arguments: the action's name; the caller's clock, the TTL or 0, and the life of a tombstone, in microseconds;
 -- the indexed tag with each of its values, encoded as tags, in the order of their GEO sets; the number of
 -- items; and then columns, each with one argument for each item. The first column holds the ids.
