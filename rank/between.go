@@ -2,22 +2,13 @@ package rank
 
 import (
 	"context"
-	_ "embed"
 	"iter"
-	"slices"
-	"strconv"
-
-	"github.com/redis/go-redis/v9"
 
 	"github.com/tallybit/tallybit/internal/conn"
 	"github.com/tallybit/tallybit/redisx"
 )
 
-var (
-	//go:embed lua/between.lua
-	betweenLua string
-	betweenOp  = conn.NewOp(conn.OpConfig{Policy: conn.Read, Body: betweenLua, MaxCalls: 2})
-)
+var betweenOp = newOp(conn.Read, "between", 2)
 
 // Len returns the number of members.
 func (b Board) Len(ctx context.Context) (_ int64, err error) {
@@ -27,7 +18,7 @@ func (b Board) Len(ctx context.Context) (_ int64, err error) {
 	if err != nil {
 		return 0, err
 	}
-	return s.keys.read(ctx, b.boards.client, "zcard").Int64()
+	return s.list.read(ctx, "zcard", s.list.sorted).Int64()
 }
 
 // Count returns how many members have a score from low to high, both included.
@@ -35,35 +26,27 @@ func (b Board) Len(ctx context.Context) (_ int64, err error) {
 func (b Board) Count(ctx context.Context, low, high int64) (_ int64, err error) {
 	ctx, call := b.boards.begin(ctx, "rank.Count")
 	defer call.End(&err)
-	scores, err := b.boards.storedRange(low, high)
+	low, high, err = b.boards.storedRange(low, high)
 	if err != nil {
 		return 0, err
 	}
 	s, err := b.resolve(ctx)
-	if err != nil || scores.empty() {
+	if err != nil || low > high {
 		return 0, err
 	}
-	return s.keys.read(ctx, b.boards.client, "zcount", scores.low, scores.high).Int64()
+	return s.list.read(ctx, "zcount", s.list.sorted, low, high).Int64()
 }
 
-// scoreRange is stored scores, with both ends included.
-type scoreRange struct {
-	low, high int64
-	// If afterStamp is set, those with the score high count only from after that stamp on.
-	afterStamp string
-}
-
-func (r scoreRange) empty() bool { return r.low > r.high }
-
-func (bs *Boards) storedRange(low, high int64) (scoreRange, error) {
+// storedRange turns a range of scores into one of stored scores. That ends before it begins if no score can be in it.
+func (bs *Boards) storedRange(low, high int64) (storedLow, storedHigh int64, err error) {
 	if low > high {
-		return scoreRange{}, redisx.Errorf(redisx.ErrInvalid, "the range from %d to %d ends before it begins", low, high)
+		return 0, 0, redisx.Errorf(redisx.ErrInvalid, "the range from %d to %d ends before it begins", low, high)
 	}
-	r := scoreRange{low: max(low, -MaxScore), high: min(high, MaxScore)}
-	if bs.sign < 0 && !r.empty() {
-		r.low, r.high = -r.high, -r.low
+	low, high = max(low, -MaxScore), min(high, MaxScore)
+	if bs.sign < 0 && low <= high {
+		return -high, -low, nil
 	}
-	return r, nil
+	return low, high, nil
 }
 
 // Between yields the entries with a score from low to high, both included, best
@@ -80,17 +63,21 @@ func (b Board) Between(ctx context.Context, low, high int64) iter.Seq2[Entry, er
 func (b Board) between(ctx context.Context, low, high int64, yield func(Entry, error) bool) (err error) {
 	ctx, call := b.boards.begin(ctx, "rank.Between")
 	defer call.End(&err)
-	rest, err := b.boards.storedRange(low, high)
+	low, high, err = b.boards.storedRange(low, high)
 	if err != nil {
 		return err
 	}
 	s, err := b.resolve(ctx)
-	if err != nil {
+	if err != nil || low > high {
 		return err
 	}
-	for !rest.empty() {
-		var entries []Entry
-		entries, rest, err = s.takePage(ctx, rest)
+	lastStamp := "" // Each page starts after the last entry of the one before, whose score becomes high.
+	for {
+		reply, err := s.list.run(ctx, betweenOp, high, low, MaxPage, lastStamp)
+		if err != nil {
+			return err
+		}
+		entries, stored, err := s.decodeRange(reply)
 		if err != nil {
 			return err
 		}
@@ -103,51 +90,13 @@ func (b Board) between(ctx context.Context, low, high int64, yield func(Entry, e
 				return nil
 			}
 		}
-	}
-	return nil
-}
-
-// takePage returns the best entries of a range, and the range that is left.
-func (s *storedBoard) takePage(ctx context.Context, scores scoreRange) (entries []Entry, rest scoreRange, err error) {
-	stored, before, err := s.readPage(ctx, scores)
-	if err != nil {
-		return nil, rest, err
-	}
-	entries, err = s.decodeAll(stored, before)
-	if err != nil || len(entries) < MaxPage {
-		return entries, scoreRange{low: 1, high: 0}, err
-	}
-	last := entries[len(entries)-1].Score
-	rest = scoreRange{low: scores.low, high: s.boards.sign * last}
-	if rest.high > scores.high { // The next page would be this one again.
-		return nil, rest, s.keys.foreignEntry()
-	}
-	// The ties of the last score are left to the next page, unless they fill this one.
-	firstTie := slices.IndexFunc(entries, func(e Entry) bool { return e.Score == last })
-	if firstTie > 0 {
-		return entries[:firstTie], rest, nil
-	}
-	rest.afterStamp = stored[len(stored)-1][:stampLen]
-	return entries, rest, nil
-}
-
-// readPage reads the best members of a range, and how many members come before them.
-func (s *storedBoard) readPage(ctx context.Context, scores scoreRange) (stored []string, before int64, err error) {
-	client, key := s.boards.client, s.keys.sorted
-	if scores.afterStamp != "" {
-		reply, err := betweenOp.Run(ctx, client, []string{key}, scores.high, scores.low, MaxPage, scores.afterStamp)
-		if err != nil {
-			return nil, 0, err
+		if len(entries) < MaxPage {
+			return nil
 		}
-		return s.splitRange(reply)
+		score, stamp := s.boards.sign*entries[MaxPage-1].Score, stored[MaxPage-1][:stampLen]
+		if score > high || score == high && stamp == lastStamp {
+			return s.list.foreignEntry() // The next page would be this one again.
+		}
+		high, lastStamp = score, stamp
 	}
-	var b conn.Batch
-	better := b.Read("zcount", key, "("+strconv.FormatInt(scores.high, 10), "+inf")
-	page := redis.NewStringSliceCmd(ctx, "zrevrangebyscore", key, scores.high, scores.low, "limit", 0, MaxPage)
-	b.Add(conn.Read, key, page)
-	if err := client.Do(ctx, &b); err != nil {
-		return nil, 0, err
-	}
-	before, err = better.Int64()
-	return page.Val(), before, err
 }

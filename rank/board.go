@@ -47,61 +47,60 @@ func (b Board) Drop(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	return s.keys.drop(ctx, b.boards.client)
+	return s.list.drop(ctx)
 }
 
 // storedBoard is the board of one period, or the all-time board.
 type storedBoard struct {
-	boards *Boards
-	keys   keyPair
-	span   period.Span
+	boards  *Boards
+	list    list
+	dated   bool
+	lastDay period.Day
 }
 
-func (bs *Boards) dated(g period.Grain, span period.Span) *storedBoard {
-	return &storedBoard{boards: bs, keys: periodKeys(bs.space, g, span.Last), span: span}
+// boardOn returns the stored board of the period that holds day.
+func (bs *Boards) boardOn(g period.Grain, day period.Day) storedBoard {
+	last := g.Of(day).Last
+	return storedBoard{boards: bs, list: newList(bs.space, g.String()+"."+last.String()), dated: true, lastDay: last}
 }
 
 // resolve returns the stored board that b means now, if it is still kept.
-func (b Board) resolve(ctx context.Context) (*storedBoard, error) {
+func (b Board) resolve(ctx context.Context) (storedBoard, error) {
 	bs := b.boards
-	if b.dating == undated {
-		return bs.allTime, bs.allTime.checkKept(ctx)
-	}
-	if !b.grain.Valid() {
-		return nil, redisx.Errorf(redisx.ErrInvalid, "%v is not period.Daily, Weekly or Monthly", b.grain)
-	}
-	if b.dating == byClock {
-		b.day = bs.Today()
-	}
-	if err := store.CheckSpan(b.day.Span()); err != nil {
-		return nil, err
-	}
-	s := bs.lastUsed[b.grain].Load()
-	if s == nil || !s.span.Contains(b.day) {
-		s = bs.dated(b.grain, b.grain.Of(b.day))
-		bs.lastUsed[b.grain].Store(s)
+	s := storedBoard{boards: bs, list: bs.allTime}
+	if b.dating != undated {
+		if !b.grain.Valid() {
+			return storedBoard{}, redisx.Errorf(redisx.ErrInvalid, "%v is not period.Daily, Weekly or Monthly", b.grain)
+		}
+		if b.dating == byClock {
+			b.day = bs.Today()
+		}
+		if err := store.CheckSpan(b.day.Span()); err != nil {
+			return storedBoard{}, err
+		}
+		s = bs.boardOn(b.grain, b.day)
 	}
 	return s, s.checkKept(ctx)
 }
 
 // resolveForWrite is resolve for a call that stores scores.
-func (b Board) resolveForWrite(ctx context.Context) (*storedBoard, error) {
+func (b Board) resolveForWrite(ctx context.Context) (storedBoard, error) {
 	if b.dating == byDay && b.day == 0 {
-		return nil, redisx.Errorf(redisx.ErrInvalid, "the day is the zero Day, 1970-01-01; give On a date, or use Current")
+		return storedBoard{}, redisx.Errorf(redisx.ErrInvalid, "the day is the zero Day, 1970-01-01; give On a date, or use Current")
 	}
 	s, err := b.resolve(ctx)
-	if err == nil && b.dating != undated {
+	if err == nil && s.dated {
 		b.boards.unlinkExpired(ctx, b.grain)
 	}
 	return s, err
 }
 
 // checkKept returns an error if the board has expired, or its layout was lost.
-func (s *storedBoard) checkKept(ctx context.Context) error {
-	if err := s.boards.layout.Recheck(ctx); err != nil || s == s.boards.allTime {
+func (s storedBoard) checkKept(ctx context.Context) error {
+	if err := s.boards.layout.Recheck(ctx); err != nil || !s.dated {
 		return err
 	}
-	return s.boards.keep.Check(s.span.Last)
+	return s.boards.keep.Check(s.lastDay)
 }
 
 // By default Redis frees an expired key on its main thread, which a large board
@@ -109,21 +108,21 @@ func (s *storedBoard) checkKept(ctx context.Context) error {
 const ttlDelay = time.Minute
 
 // ttl returns the milliseconds left to the board's keys, or 0 if they never expire.
-func (s *storedBoard) ttl() int64 {
-	if s == s.boards.allTime || s.boards.keep.Days() == 0 {
+func (s storedBoard) ttl() int64 {
+	if !s.dated || s.boards.keep.Days() == 0 {
 		return 0
 	}
-	return s.boards.keep.TTL(s.span.Last) + ttlDelay.Milliseconds()
+	return s.boards.keep.TTL(s.lastDay) + ttlDelay.Milliseconds()
 }
 
 // addRetime adds the commands that bring a dated board in line with keep-days.
-func (s *storedBoard) addRetime(b *conn.Batch) {
-	if s.span.Last < s.boards.keep.SafeOldest() {
-		b.Write("unlink", s.keys.sorted, s.keys.index)
+func (s storedBoard) addRetime(b *conn.Batch) {
+	if s.lastDay < s.boards.keep.SafeOldest() {
+		b.Write("unlink", s.list.sorted, s.list.index)
 		return
 	}
-	b.Expire(s.keys.sorted, s.ttl())
-	b.Expire(s.keys.index, s.ttl())
+	b.Expire(s.list.sorted, s.ttl())
+	b.Expire(s.list.index, s.ttl())
 }
 
 // unlinkExpired deletes, once a day, the board of a grain that expired at midnight.
@@ -137,6 +136,6 @@ func (bs *Boards) unlinkExpired(ctx context.Context, g period.Grain) {
 	}
 	bs.lastExpired[g].Store(int32(expired))
 	if g.Of(expired).Last == expired {
-		_ = periodKeys(bs.space, g, expired).drop(ctx, bs.client) // If this fails, the TTL does the job.
+		_ = bs.boardOn(g, expired).list.drop(ctx) // If this fails, the TTL does the job.
 	}
 }

@@ -49,10 +49,8 @@ type Boards struct {
 	name   string
 	sign   int64 // A stored score is sign times the real one.
 
-	allTime *storedBoard
-	// For each grain, these are the board that was last used, which saves naming its
-	// keys again, and the last day whose expiry unlinkExpired has dealt with.
-	lastUsed    [period.Monthly + 1]atomic.Pointer[storedBoard]
+	allTime list
+	// For each grain, this is the last day whose expiry unlinkExpired has dealt with.
 	lastExpired [period.Monthly + 1]atomic.Int32
 }
 
@@ -67,15 +65,8 @@ func Open(ctx context.Context, c *redisx.Client, name string, cfg Config) (_ *Bo
 	if err != nil {
 		return nil, err
 	}
-	bs.space, err = store.NewSpace(bs.client, "rank", name)
+	bs.space, bs.layout, err = openSpace(ctx, bs.client, "rank", name, fields...)
 	if err != nil {
-		return nil, err
-	}
-	bs.layout, err = bs.space.Open(ctx, store.Spec{Fields: fields})
-	if err != nil {
-		return nil, err
-	}
-	if err := bs.layout.WatchNodes(ctx); err != nil {
 		return nil, err
 	}
 	switch order := bs.layout.Get("order"); order {
@@ -86,7 +77,7 @@ func Open(ctx context.Context, c *redisx.Client, name string, cfg Config) (_ *Bo
 	default:
 		return nil, redisx.Errorf(redisx.ErrLayout, "order is %q in Redis, not %s or %s", order, highestFirst, lowestFirst)
 	}
-	bs.allTime = &storedBoard{boards: bs, keys: allTimeKeys(bs.space)}
+	bs.allTime = newList(bs.space, "all")
 	bs.keep, err = bs.layout.Keep()
 	if err != nil {
 		return nil, err
@@ -116,8 +107,8 @@ func (bs *Boards) retime(ctx context.Context) error {
 	pipe := bulk.NewPipe(ctx, bs.client, bulk.DefaultWeight)
 	for g := period.Daily; g <= period.Monthly; g++ {
 		for _, span := range (period.Span{First: redisx.MinDay, Last: redisx.MaxDay}).Periods(g) {
-			s := bs.dated(g, span)
-			exists := pipe.Batch().Read("exists", s.keys.sorted, s.keys.index)
+			s := bs.boardOn(g, span.First)
+			exists := pipe.Batch().Read("exists", s.list.sorted, s.list.index)
 			pipe.Then(func() error {
 				n, err := exists.Int()
 				if n > 0 {

@@ -76,7 +76,7 @@ func TestBoardMatchesAModel(t *testing.T) {
 	for _, better := range []int64{1, -1} {
 		b := suite.Must(rank.Open(ctx, e.Client, strconv.FormatInt(better, 10), rank.Config{LowestFirst: better < 0}))(t).AllTime()
 		var arrivals []rank.Entry // in the order in which they reached their scores
-		for range 300 {
+		for range scaled(e, 300) {
 			member, n := strconv.Itoa(r.IntN(25)), r.Int64N(9)-4
 			at := slices.IndexFunc(arrivals, func(e rank.Entry) bool { return e.Member == member })
 			score, op := n, r.IntN(7)
@@ -206,7 +206,7 @@ func TestBetweenPagesThroughTies(t *testing.T) {
 func TestAmongManyIsOneRoundTrip(t *testing.T) {
 	t.Parallel()
 	e := suite.New(t)
-	ctx, spy, entries := t.Context(), e.Spy(t), tied(1400)
+	ctx, spy, entries := t.Context(), e.Spy(t), tied(scaled(e, 1400))
 	b := open(t, spy.Client, rank.Config{}).AllTime()
 	suite.Must(b.Load(ctx, suite.Seq(entries)))(t)
 	var (

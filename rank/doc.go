@@ -24,8 +24,7 @@
 //	Score                      HGET
 //	Rank, Among, Around        a script: HMGET, ZCARD, ZREVRANK; Around adds ZREVRANGE
 //	Len, Count                 ZCARD, ZCOUNT
-//	Between                    ZCOUNT and ZREVRANGEBYSCORE for each page; amid a long run
-//	                           of ties, a script: ZCOUNT, ZREVRANGE
+//	Between                    a script for each page: ZCOUNT, ZREVRANGE
 //	SetKeepDays                EXISTS for each period, then PEXPIRE, PERSIST or UNLINK
 //	Feed.Push                  a script: HMGET, ZCARD, HSET, ZADD, ZPOPMIN, HDEL
 //	Feed.Page                  ZREVRANGEBYLEX

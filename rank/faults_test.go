@@ -151,7 +151,7 @@ func TestAFastClockDeletesNothing(t *testing.T) {
 	for _, id := range []string{"1", "2"} {
 		suite.OK(t, openFeeds(t, fast, 0).Feed("post").Push(ctx, rank.Item{ID: id}))
 	}
-	suite.OK(t, f.Push(ctx, rank.Item{ID: "3", At: time.Now().Add(time.Hour)}))
+	suite.OK(t, f.Push(ctx, rank.Item{ID: "3", At: time.Now().Add(30 * time.Second)}))
 	suite.Equal(t, read(t, f, 2)[0].ID, "3")
 }
 

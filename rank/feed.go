@@ -2,7 +2,6 @@ package rank
 
 import (
 	"context"
-	_ "embed"
 	"encoding/binary"
 	"time"
 
@@ -19,16 +18,13 @@ const (
 	MaxCap      = 100_000
 	MaxBody     = 8 << 10 // bytes
 	MaxFeedPage = 200
+	// MaxAhead is how far in the future an item's time may be, which allows for clocks that differ.
+	MaxAhead = time.Minute
 )
 
 var (
-	//go:embed lua/push.lua
-	pushLua string
-	//go:embed lua/remove_items.lua
-	removeItemsLua string
-
-	pushOp        = newOp(conn.Idempotent, pushLua, 32) // Lua copies each body several times.
-	removeItemsOp = newOp(conn.Idempotent, removeItemsLua, 128)
+	pushOp        = newOp(conn.Idempotent, "push", 32) // Lua copies each body several times.
+	removeItemsOp = newOp(conn.Idempotent, "remove_items", 128)
 )
 
 // FeedConfig holds the settings of Feeds. They are stored at creation, and a
@@ -59,15 +55,8 @@ func OpenFeeds(ctx context.Context, c *redisx.Client, name string, cfg FeedConfi
 	if err := checkRange("cap", int64(cfg.Cap), 0, MaxCap); err != nil {
 		return nil, err
 	}
-	fs.space, err = store.NewSpace(fs.client, "feed", name)
+	fs.space, fs.layout, err = openSpace(ctx, fs.client, "feed", name, store.IntField("cap", cfg.Cap, DefaultCap), cursor.KeyField())
 	if err != nil {
-		return nil, err
-	}
-	fs.layout, err = fs.space.Open(ctx, store.Spec{Fields: []store.Field{store.IntField("cap", cfg.Cap, DefaultCap), cursor.KeyField()}})
-	if err != nil {
-		return nil, err
-	}
-	if err := fs.layout.WatchNodes(ctx); err != nil {
 		return nil, err
 	}
 	fs.cap, err = fs.layout.Int("cap", 1, MaxCap)
@@ -102,20 +91,20 @@ type Feed struct {
 // Feed returns the feed called name. It sends nothing.
 func (fs *Feeds) Feed(name string) Feed { return Feed{feeds: fs, name: name} }
 
-// resolve checks the feed's name and the layout, and returns the feed's keys.
-func (f Feed) resolve(ctx context.Context) (keyPair, error) {
+// resolve checks the feed's name and the layout, and returns the stored feed.
+func (f Feed) resolve(ctx context.Context) (list, error) {
 	if err := checkIDs("a feed's name", f.name); err != nil {
-		return keyPair{}, err
+		return list{}, err
 	}
-	return feedKeys(f.feeds.space, f.name), f.feeds.layout.Recheck(ctx)
+	return newList(f.feeds.space, f.name), f.feeds.layout.Recheck(ctx)
 }
 
 // Item is a comment, a post or the like.
 type Item struct {
 	// ID is unique within its feed.
 	ID string
-	// At orders the feed. Zero means now, and never later than the server's clock.
-	// It reads back in UTC, to the nanosecond.
+	// At orders the feed. Zero means now, and never later than the server's clock. A time
+	// more than MaxAhead after that is ErrInvalid. It reads back in UTC, to the nanosecond.
 	At time.Time
 	// Body is any bytes, and may be empty where the ID says enough.
 	Body string
@@ -133,13 +122,18 @@ func (f Feed) Push(ctx context.Context, item Item) (err error) {
 	if len(item.Body) > MaxBody {
 		return redisx.Errorf(redisx.ErrInvalid, "the body of %q has %d bytes, over %d; store it elsewhere, under the id", item.ID, len(item.Body), MaxBody)
 	}
-	keys, err := f.resolve(ctx)
+	l, err := f.resolve(ctx)
 	if err != nil {
 		return err
 	}
+	// Items from the future would stay on top, and push all later ones out of a full feed.
+	now := f.feeds.layout.SafeNow()
 	if item.At.IsZero() {
-		// The items of a host with a fast clock would stay on top, and push all later ones out of a full feed.
-		item.At = f.feeds.layout.SafeNow()
+		item.At = now
+	}
+	if item.At.After(now.Add(MaxAhead)) {
+		return redisx.Errorf(redisx.ErrInvalid, "the time of %q, %s, is more than %v in the future; check the clock that gave it, or leave At zero",
+			item.ID, item.At.Format(time.RFC3339), MaxAhead)
 	}
 	if err := store.CheckSpan(period.DayOf(item.At, nil).Span()); err != nil {
 		return err
@@ -147,7 +141,7 @@ func (f Feed) Push(ctx context.Context, item Item) (err error) {
 	at := binary.BigEndian.AppendUint64(nil, uint64(item.At.UnixNano()))
 	content := binary.BigEndian.AppendUint16(make([]byte, 0, 2+len(item.ID)+len(item.Body)), uint16(len(item.ID)))
 	content = append(append(content, item.ID...), item.Body...)
-	_, err = keys.run(ctx, f.feeds.client, pushOp, f.feeds.cap, item.ID, at, content)
+	_, err = l.run(ctx, pushOp, f.feeds.cap, item.ID, at, content)
 	return err
 }
 
@@ -186,11 +180,11 @@ func (f Feed) Page(ctx context.Context, after Cursor, n int) (items []Item, next
 		}
 		from = "(" + string(position)
 	}
-	keys, err := f.resolve(ctx)
+	l, err := f.resolve(ctx)
 	if err != nil {
 		return nil, "", err
 	}
-	stored, err := keys.read(ctx, f.feeds.client, "zrevrangebylex", from, "-", "limit", 0, n+1).StringSlice()
+	stored, err := l.read(ctx, "zrevrangebylex", l.sorted, from, "-", "limit", 0, n+1).StringSlice()
 	if err != nil {
 		return nil, "", err
 	}
@@ -198,7 +192,7 @@ func (f Feed) Page(ctx context.Context, after Cursor, n int) (items []Item, next
 	for i := range items {
 		item, ok := decodeItem(stored[i])
 		if !ok {
-			return nil, "", keys.foreignEntry()
+			return nil, "", l.foreignEntry()
 		}
 		items[i] = item
 	}
@@ -212,11 +206,11 @@ func (f Feed) Page(ctx context.Context, after Cursor, n int) (items []Item, next
 func (f Feed) Len(ctx context.Context) (_ int64, err error) {
 	ctx, call := f.feeds.begin(ctx, "rank.Feed.Len")
 	defer call.End(&err)
-	keys, err := f.resolve(ctx)
+	l, err := f.resolve(ctx)
 	if err != nil {
 		return 0, err
 	}
-	return keys.read(ctx, f.feeds.client, "zcard").Int64()
+	return l.read(ctx, "zcard", l.sorted).Int64()
 }
 
 // Remove takes items out of the feed. Ids that are not in it are no error.
@@ -226,20 +220,20 @@ func (f Feed) Remove(ctx context.Context, ids ...string) (err error) {
 	if err := checkIDs("an item's id", ids...); err != nil {
 		return err
 	}
-	keys, err := f.resolve(ctx)
+	l, err := f.resolve(ctx)
 	if err != nil {
 		return err
 	}
-	return keys.remove(ctx, f.feeds.client, removeItemsOp, ids)
+	return l.remove(ctx, removeItemsOp, ids)
 }
 
 // Drop deletes the feed. It can be pushed to again.
 func (f Feed) Drop(ctx context.Context) (err error) {
 	ctx, call := f.feeds.begin(ctx, "rank.Feed.Drop")
 	defer call.End(&err)
-	keys, err := f.resolve(ctx)
+	l, err := f.resolve(ctx)
 	if err != nil {
 		return err
 	}
-	return keys.drop(ctx, f.feeds.client)
+	return l.drop(ctx)
 }

@@ -47,7 +47,7 @@ func TestFeedMatchesAModel(t *testing.T) {
 	const limit = 12
 	ctx, f, r := t.Context(), openFeeds(t, e.Client, limit).Feed("post"), rand.New(rand.NewPCG(5, 6))
 	var want []rank.Item
-	for step := range 400 {
+	for step := range scaled(e, 400) {
 		n := r.IntN(30)
 		item := rank.Item{ID: strings.Repeat("\xff", n*10) + "i", At: noon.Add(time.Duration(step/20 + r.IntN(3))), Body: strings.Repeat("\x00\xff", r.IntN(3))}
 		at := slices.IndexFunc(want, func(have rank.Item) bool { return have.ID == item.ID })
@@ -129,4 +129,19 @@ func TestBadFeedInput(t *testing.T) {
 		suite.Is(t, err, redisx.ErrInvalid, "rank.", word)
 	}
 	suite.Equal(t, len(e.DataKeys(t)), 1)
+}
+
+// An item from the future would stay on top until its time came, and a feed full of them would drop every new item.
+func TestPushRefusesTheFuture(t *testing.T) {
+	t.Parallel()
+	e := suite.New(t)
+	e.SetNow(noon)
+	ctx, f := t.Context(), openFeeds(t, e.Client, 1).Feed("post")
+	suite.Is(t, f.Push(ctx, rank.Item{ID: "typo", At: noon.AddDate(10, 0, 0)}), redisx.ErrInvalid, "2035-01-15", "in the future")
+	suite.Is(t, f.Push(ctx, rank.Item{ID: "late", At: noon.Add(time.Minute + 1)}), redisx.ErrInvalid, "1m0s")
+	suite.OK(t, f.Push(ctx, rank.Item{ID: "skewed", At: noon.Add(time.Minute)}))
+
+	e.SetNow(time.Now().Add(day)) // A host with a fast clock is judged by the server's.
+	suite.Is(t, f.Push(ctx, rank.Item{ID: "fast", At: e.Now()}), redisx.ErrInvalid, "in the future")
+	suite.Equal(t, idsOf(read(t, f, 2)), []string{"skewed"})
 }

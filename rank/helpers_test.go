@@ -67,3 +67,11 @@ func idsOf(items []rank.Item) (ids []string) {
 func errOf[T any](_ T, err error) error { return err }
 
 func pageErr(_ []rank.Item, _ rank.Cursor, err error) error { return err }
+
+// scaled returns n on a real server, and half of it on miniredis, which is far slower.
+func scaled(e *suite.Env, n int) int {
+	if e.Real {
+		return n
+	}
+	return n / 2
+}

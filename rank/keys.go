@@ -1,8 +1,8 @@
 package rank
 
 import (
+	"github.com/tallybit/tallybit/internal/conn"
 	"github.com/tallybit/tallybit/internal/store"
-	"github.com/tallybit/tallybit/period"
 )
 
 // A board is a sorted set whose members start with a stamp, so that Redis's
@@ -31,17 +31,15 @@ const (
 	positionLen = timeLen + stampLen
 )
 
-// keyPair is the two keys of a board or a feed.
-type keyPair struct{ sorted, index string }
-
-func keysAt(slot store.Slot) keyPair { return keyPair{sorted: slot.Key("z"), index: slot.Key("h")} }
-
-func (k keyPair) both() []string { return []string{k.sorted, k.index} }
-
-func allTimeKeys(space *store.Space) keyPair { return keysAt(space.Entry("all")) }
-
-func periodKeys(space *store.Space, g period.Grain, lastDay period.Day) keyPair {
-	return keysAt(space.Entry(g.String() + "." + lastDay.String()))
+// list is what a board and a feed are both stored as: a sorted set, and a hash that indexes it.
+type list struct {
+	client        *conn.Client
+	sorted, index string
 }
 
-func feedKeys(space *store.Space, name string) keyPair { return keysAt(space.Entry(name)) }
+func newList(space *store.Space, name string) list {
+	slot := space.Entry(name)
+	return list{client: space.Client(), sorted: slot.Key("z"), index: slot.Key("h")}
+}
+
+func (l list) keys() []string { return []string{l.sorted, l.index} }

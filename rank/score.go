@@ -2,8 +2,10 @@ package rank
 
 import (
 	"context"
-	_ "embed"
+	"errors"
 	"iter"
+
+	"github.com/redis/go-redis/v9"
 
 	"github.com/tallybit/tallybit/internal/bulk"
 	"github.com/tallybit/tallybit/internal/conn"
@@ -15,14 +17,9 @@ import (
 const MaxScore int64 = 1 << 53
 
 var (
-	//go:embed lua/score.lua
-	scoreLua string
-	//go:embed lua/remove_members.lua
-	removeMembersLua string
-
-	setOp           = newOp(conn.Idempotent, scoreLua, 1)
-	addOp           = newOp(conn.Once, scoreLua, 1)
-	removeMembersOp = newOp(conn.Idempotent, removeMembersLua, 128)
+	setScript       = conn.NewScript(conn.Idempotent, lua("common", "score"))
+	addScript       = conn.NewScript(conn.Once, lua("common", "score"))
+	removeMembersOp = newOp(conn.Idempotent, "remove_members", 128)
 )
 
 // changeKind is a kind of change, as score.lua names it.
@@ -66,7 +63,7 @@ func (b Board) change(ctx context.Context, kind changeKind, member string, numbe
 	if err != nil {
 		return 0, err
 	}
-	return concurrentChanges.Do(ctx, b.boards.client, s.keys.sorted, changeGroup{board: s, kind: kind}, change{member: member, number: number})
+	return concurrentChanges.Do(ctx, b.boards.client, s.list.sorted, changeGroup{board: s, kind: kind}, change{member: member, number: number})
 }
 
 type change struct {
@@ -76,7 +73,7 @@ type change struct {
 
 // changeGroup is what changes must have in common to share a call of score.lua.
 type changeGroup struct {
-	board *storedBoard
+	board storedBoard
 	kind  changeKind
 }
 
@@ -90,43 +87,42 @@ var concurrentChanges = conn.Merger[changeGroup, change, int64]{
 		for i, call := range calls {
 			changes[i] = call.In
 		}
-		result := g.add(b, changes)
+		sent := g.appendScript(b, changes)
 		return func() error {
-			scores, err := result()
+			scores, err := g.board.newScores(sent)
 			for i, score := range scores {
-				calls[i].Out, calls[i].Err = g.newScore(changes[i], score)
+				stored, inRange := score.(int64)
+				calls[i].Out = g.board.boards.sign * stored
+				if !inRange {
+					calls[i].Err = redisx.Errorf(redisx.ErrInvalid, "adding %d would take %q outside ±%d, where scores are exact; its score is unchanged",
+						changes[i].number, changes[i].member, MaxScore)
+				}
 			}
 			return err
 		}
 	},
 }
 
-// add adds a call of score.lua to b. Its result has a reply for each change, unless they are sets.
-func (g changeGroup) add(b *conn.Batch, changes []change) (result func() ([]conn.Reply, error)) {
+// appendScript appends a call of score.lua to b.
+func (g changeGroup) appendScript(b *conn.Batch, changes []change) *redis.Cmd {
 	args := append(make([]any, 0, 2+2*len(changes)), g.board.ttl(), string(g.kind))
 	for _, c := range changes {
 		args = append(args, c.member, g.board.boards.sign*c.number)
 	}
-	op := setOp
+	script := setScript
 	if g.kind == add {
-		op = addOp
+		script = addScript
 	}
-	call := g.board.keys.addCall(b, op, len(changes), args)
-	return func() ([]conn.Reply, error) {
-		reply, err := call()
-		if err != nil {
-			return nil, err
-		}
-		return reply.List()
-	}
+	b.AddWork(len(changes))
+	return b.Run(script, g.board.list.keys(), args...)
 }
 
-func (g changeGroup) newScore(c change, reply conn.Reply) (int64, error) {
-	if reply.IsNil() {
-		return 0, redisx.Errorf(redisx.ErrInvalid, "adding %d would take %q outside ±%d, where scores are exact; its score is unchanged", c.number, c.member, MaxScore)
+// newScores returns the reply of score.lua.
+func (s storedBoard) newScores(sent *redis.Cmd) ([]any, error) {
+	if errors.Is(sent.Err(), redis.Nil) {
+		return nil, s.list.halfLost()
 	}
-	stored, err := reply.Int()
-	return g.board.boards.sign * stored, err
+	return sent.Slice()
 }
 
 func checkChange(member string, number int64) error {
@@ -164,12 +160,12 @@ func (b Board) Load(ctx context.Context, entries iter.Seq2[Entry, error]) (_ red
 			return err
 		}
 		var batch conn.Batch
-		result := changeGroup{board: s, kind: set}.add(&batch, changes)
+		sent := changeGroup{board: s, kind: set}.appendScript(&batch, changes)
 		changes = changes[:0]
 		if err := b.boards.client.Do(ctx, &batch); err != nil {
 			return err
 		}
-		_, err := result()
+		_, err := s.newScores(sent)
 		return err
 	}
 	return bulk.Load(ctx, entries, gather, flush)
@@ -186,5 +182,5 @@ func (b Board) Remove(ctx context.Context, members ...string) (err error) {
 	if err != nil {
 		return err
 	}
-	return s.keys.remove(ctx, b.boards.client, removeMembersOp, members)
+	return s.list.remove(ctx, removeMembersOp, members)
 }

@@ -3,7 +3,6 @@ package rank
 import (
 	"cmp"
 	"context"
-	_ "embed"
 	"errors"
 	"math"
 	"slices"
@@ -26,13 +25,8 @@ const (
 )
 
 var (
-	//go:embed lua/ranks.lua
-	ranksLua string
-	//go:embed lua/around.lua
-	aroundLua string
-
-	ranksOp  = newOp(conn.Read, ranksLua, 250)
-	aroundOp = newOp(conn.Read, aroundLua, 32)
+	ranksOp  = newOp(conn.Read, "ranks", 250)
+	aroundOp = newOp(conn.Read, "around", 32)
 )
 
 // Entry is a member's standing on a board.
@@ -66,7 +60,7 @@ func (b Board) page(ctx context.Context, first, n int64) ([]Entry, error) {
 		return nil, err
 	}
 	before := first - 1
-	stored, err := s.keys.read(ctx, b.boards.client, "zrevrange", before, before+n-1).StringSlice()
+	stored, err := s.list.read(ctx, "zrevrange", s.list.sorted, before, before+n-1).StringSlice()
 	if err != nil {
 		return nil, err
 	}
@@ -85,7 +79,7 @@ func (b Board) Score(ctx context.Context, member string) (_ int64, err error) {
 		return 0, err
 	}
 	var batch conn.Batch
-	reply := batch.Read("hget", s.keys.index, member)
+	reply := batch.Read("hget", s.list.index, member)
 	if err := b.boards.client.Do(ctx, &batch); err != nil {
 		return 0, err
 	}
@@ -101,18 +95,7 @@ func (b Board) Score(ctx context.Context, member string) (_ int64, err error) {
 func (b Board) Rank(ctx context.Context, member string) (_ Entry, err error) {
 	ctx, call := b.boards.begin(ctx, "rank.Rank")
 	defer call.End(&err)
-	if err := checkIDs("a member", member); err != nil {
-		return Entry{}, err
-	}
-	s, err := b.resolve(ctx)
-	if err != nil {
-		return Entry{}, err
-	}
-	reply, err := s.keys.run(ctx, b.boards.client, ranksOp, member)
-	if err != nil {
-		return Entry{}, err
-	}
-	entries, err := s.appendRanks(nil, reply)
+	entries, err := b.among(ctx, []string{member})
 	if err != nil {
 		return Entry{}, err
 	}
@@ -125,32 +108,29 @@ func (b Board) Rank(ctx context.Context, member string) (_ Entry, err error) {
 // Among returns the entries of the given members, such as a player's friends, best
 // first and in one round trip. Each Rank is that on the whole board. Members who are
 // not on it are left out. Up to 256 members are read at one instant.
-func (b Board) Among(ctx context.Context, members []string) (entries []Entry, err error) {
+func (b Board) Among(ctx context.Context, members []string) (_ []Entry, err error) {
 	ctx, call := b.boards.begin(ctx, "rank.Among")
 	defer call.End(&err)
-	if err := cmp.Or(checkRange("the number of members", int64(len(members)), 0, MaxAmong), checkIDs("a member", members...)); err != nil {
+	if err := checkRange("the number of members", int64(len(members)), 0, MaxAmong); err != nil {
+		return nil, err
+	}
+	return b.among(ctx, slices.Compact(slices.Sorted(slices.Values(members))))
+}
+
+func (b Board) among(ctx context.Context, members []string) ([]Entry, error) {
+	if err := checkIDs("a member", members...); err != nil {
 		return nil, err
 	}
 	s, err := b.resolve(ctx)
 	if err != nil {
 		return nil, err
 	}
-	var (
-		batch   conn.Batch
-		results []func() (conn.Reply, error)
-	)
-	distinct := slices.Compact(slices.Sorted(slices.Values(members)))
-	for some := range slices.Chunk(distinct, scriptItems) {
-		results = append(results, s.keys.addCall(&batch, ranksOp, len(some), asArgs(some)))
-	}
-	if err := b.boards.client.Do(ctx, &batch); err != nil {
+	replies, err := s.list.runOnIDs(ctx, ranksOp, members)
+	if err != nil {
 		return nil, err
 	}
-	for _, result := range results {
-		reply, err := result()
-		if err != nil {
-			return nil, err
-		}
+	var entries []Entry
+	for _, reply := range replies {
 		entries, err = s.appendRanks(entries, reply)
 		if err != nil {
 			return nil, err
@@ -164,7 +144,7 @@ func (b Board) Among(ctx context.Context, members []string) (entries []Entry, er
 }
 
 // appendRanks decodes a reply of ranks.lua.
-func (s *storedBoard) appendRanks(entries []Entry, reply conn.Reply) ([]Entry, error) {
+func (s storedBoard) appendRanks(entries []Entry, reply conn.Reply) ([]Entry, error) {
 	values, err := reply.List()
 	if err != nil {
 		return nil, err
@@ -175,7 +155,7 @@ func (s *storedBoard) appendRanks(entries []Entry, reply conn.Reply) ([]Entry, e
 		stored, textErr := found[1].Text()
 		entry, err := s.decode(stored)
 		if cmp.Or(rankErr, textErr, err) != nil {
-			return nil, s.keys.foreignEntry()
+			return nil, s.list.foreignEntry()
 		}
 		entry.Rank = before + 1
 		entries = append(entries, entry)
@@ -195,29 +175,28 @@ func (b Board) Around(ctx context.Context, member string, n int) (_ []Entry, err
 	if err != nil {
 		return nil, err
 	}
-	reply, err := s.keys.run(ctx, b.boards.client, aroundOp, member, n)
+	reply, err := s.list.run(ctx, aroundOp, member, n)
 	if err != nil {
 		return nil, err
 	}
-	stored, before, err := s.splitRange(reply)
-	if err != nil {
-		return nil, err
-	}
-	if len(stored) == 0 {
+	entries, _, err := s.decodeRange(reply)
+	if err == nil && len(entries) == 0 {
 		return nil, notOnBoard(member)
 	}
-	return s.decodeAll(stored, before)
+	return entries, err
 }
 
-// splitRange reads a script's reply that has how many members come before a range of the sorted set, and the range.
-func (s *storedBoard) splitRange(reply conn.Reply) (stored []string, before int64, err error) {
+// decodeRange reads a script's reply that has how many members come before a range of
+// the sorted set, and the range. It returns that both decoded and as it is stored.
+func (s storedBoard) decodeRange(reply conn.Reply) (entries []Entry, stored []string, err error) {
 	values, err := reply.List()
 	if err != nil || len(values) != 2 {
-		return nil, 0, s.keys.foreignEntry()
+		return nil, nil, s.list.foreignEntry()
 	}
 	before, rankErr := values[0].Int()
 	stored, listErr := values[1].Texts()
-	return stored, before, cmp.Or(rankErr, listErr)
+	entries, err = s.decodeAll(stored, before)
+	return entries, stored, cmp.Or(rankErr, listErr, err)
 }
 
 func notOnBoard(member string) error {
@@ -225,17 +204,17 @@ func notOnBoard(member string) error {
 }
 
 // decode reads a member of the sorted set, or a value of the index, whose Member is empty.
-func (s *storedBoard) decode(stored string) (Entry, error) {
+func (s storedBoard) decode(stored string) (Entry, error) {
 	number, member, ok := strings.Cut(stored[min(stampLen, len(stored)):], " ")
 	score, err := strconv.ParseInt(number, 10, 64)
 	if !ok || err != nil || score < -MaxScore || score > MaxScore {
-		return Entry{}, s.keys.foreignEntry()
+		return Entry{}, s.list.foreignEntry()
 	}
 	return Entry{Member: member, Score: s.boards.sign * score}, nil
 }
 
 // decodeAll reads a range of the sorted set that has so many members before it.
-func (s *storedBoard) decodeAll(stored []string, before int64) ([]Entry, error) {
+func (s storedBoard) decodeAll(stored []string, before int64) ([]Entry, error) {
 	entries := make([]Entry, len(stored))
 	for i, text := range stored {
 		entry, err := s.decode(text)

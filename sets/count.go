@@ -25,19 +25,17 @@ func (q Query) Count(ctx context.Context) (_ int64, err error) {
 // CountEach is Count for many sets, such as one for each hotel, with hundreds in a round trip.
 func CountEach(ctx context.Context, sets ...Expr) (_ []int64, err error) {
 	const leavesAtOnce = 1024
-	ctx, call := firstFamily(sets).begin(ctx, "sets.CountEach")
+	all := Or(sets...)
+	ctx, call := all.source.family.begin(ctx, "sets.CountEach")
 	defer call.End(&err)
-	if slices.Contains(sets, nil) {
-		return nil, errZero
-	}
 	var (
 		counts   = make([]int64, 0, len(sets))
 		families []*Family
 		waiting  []*plan // These share a client.
 		leaves   int
 	)
-	for i, set := range sets {
-		p, err := compile(ctx, set.query())
+	for i, q := range all.operands {
+		p, err := compile(ctx, q)
 		if err != nil {
 			return nil, fmt.Errorf("set %d: %w", i, err)
 		}
@@ -49,9 +47,7 @@ func CountEach(ctx context.Context, sets ...Expr) (_ []int64, err error) {
 			waiting, leaves = waiting[:0], 0
 		}
 		waiting, leaves = append(waiting, p), leaves+len(p.leaves)
-		for _, f := range p.families {
-			families = appendNew(families, f)
-		}
+		families = p.appendFamilies(families)
 	}
 	counts, err = appendCounts(ctx, counts, waiting...)
 	if err != nil {
@@ -90,14 +86,11 @@ func (p *plan) count(ctx context.Context) (n int64, err error) {
 		if sure || err != nil {
 			return n, err
 		}
-		for _, l := range p.leaves {
-			*l = leaf{set: l.set}
-		}
 		if err := start(ctx, p); err != nil {
 			return 0, err
 		}
 	}
-	err = p.walk(ctx, func(members []string) error {
+	err = p.walk(ctx, p.root.sources(), func(members []string) error {
 		n += int64(len(members))
 		return nil
 	})
@@ -116,12 +109,9 @@ func (p *plan) leafToSkip() *leaf {
 	if largest == nil || !largest.shape.cheaperToLookUp(totalSize(p.leaves)-largest.shape.size) {
 		return nil
 	}
-	// Try the query on one candidate that only the largest holds.
-	inResult := []bool{false}
-	largest.holds = []int{0}
-	p.root.evaluate(inResult)
-	largest.holds = nil
-	if !inResult[0] {
+	// Try the query on a member that only the largest holds.
+	largest.window = []string{"member"}
+	if len(p.root.evaluate()) == 0 {
 		return nil
 	}
 	return largest
@@ -130,18 +120,17 @@ func (p *plan) leafToSkip() *leaf {
 // countSkipping walks the other leaves, and takes the number of members that only the
 // largest holds from its size. That is sure only if the largest has not changed meanwhile.
 func (p *plan) countSkipping(ctx context.Context, largest *leaf) (n int64, sure bool, err error) {
-	p.skipped = largest
-	defer func() { p.skipped = nil }()
+	others := slices.DeleteFunc(slices.Clone(p.leaves), func(l *leaf) bool { return l == largest })
 	n = largest.shape.size
-	err = p.walk(ctx, func(members []string) error {
-		n += int64(len(members) - len(largest.holds))
+	err = p.walk(ctx, others, func(members []string) error {
+		n += int64(len(members) - len(largest.window))
 		return nil
 	})
 	if err != nil {
 		return 0, false, err
 	}
-	var trip roundTrip
-	largest.set.readShape(&trip, func(now shape) { sure = now.size == largest.shape.size && now.changes == largest.shape.changes })
-	err = trip.send(ctx, p.client)
+	pipe := newReadPipe(ctx, p.client)
+	largest.set.readShape(pipe, func(now shape) { sure = now.size == largest.shape.size && now.changes == largest.shape.changes })
+	err = pipe.Flush()
 	return n, sure, err
 }

@@ -30,7 +30,7 @@
 //	Remove           SREM
 //	Has, HasEach     SMISMEMBER
 //	Count of a set   SCARD
-//	Members, Count   one of SUNION, SINTER and SDIFF for a simple query, or else SMEMBERS for each set
+//	Members, Count   SMEMBERS for each set, or one SUNION, SINTER or SDIFF for a simple query
 //	Page             SMEMBERS
 //	Set.Drop         UNLINK, after SREM in the reverse index
 //

@@ -22,13 +22,13 @@ func FuzzKey(f *testing.F) {
 			return
 		}
 		family, day := Family{space: space}, period.Day(n)%redisx.MaxDay
-		set := family.storedSet(space.Entry(owner), forward, day)
+		set := family.storedSet(owner, forward, day)
 		for _, key := range []string{set.root, set.partKey(split.Part(n) + 2)} {
 			if got, dated := lastDayOf(key); !dated || got != day {
 				t.Fatalf("%s reads as %v, %v", key, got, dated)
 			}
 		}
-		for _, key := range []string{space.Root().Key("layout"), family.storedSet(space.Entry(owner), reverse, undated).partKey(2)} {
+		for _, key := range []string{space.Root().Key("layout"), family.storedSet(owner, reverse, undated).partKey(2)} {
 			if _, dated := lastDayOf(key); dated {
 				t.Fatalf("%s reads as dated", key)
 			}

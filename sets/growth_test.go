@@ -26,11 +26,11 @@ func TestGrowthKeepsKeysSmall(t *testing.T) {
 	t.Parallel()
 	e := suite.New(t)
 	ctx, s, all := t.Context(), open(t, e.Client, sets.Config{}).Set("s"), ids(0, 4000)
-	for _, member := range all[:1000] {
+	for _, member := range all[:scaled(e, 1200)] {
 		suite.OK(t, s.Add(ctx, member))
 	}
 	keysHoldAtMost(t, e, 560)
-	for part := range slices.Chunk(all[900:], 50) {
+	for part := range slices.Chunk(all[500:], 50) {
 		suite.OK(t, s.Add(ctx, part...))
 	}
 	keysHoldAtMost(t, e, 560)
@@ -53,7 +53,7 @@ func TestGrowthKeepsKeysSmall(t *testing.T) {
 func TestBurstKeepsKeysSmall(t *testing.T) {
 	t.Parallel()
 	e := suite.New(t)
-	const callers, each = 200, 60
+	callers, each := scaled(e, 200), 60
 	var wg sync.WaitGroup
 	for process := range 4 {
 		s := open(t, e.NewClient(t), sets.Config{}).Set("s")

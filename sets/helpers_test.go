@@ -74,3 +74,11 @@ func dataKeys(t *testing.T, e *suite.Env) []string {
 	}
 	return keys
 }
+
+// scaled returns n on a real server, and half of it on miniredis, which is far slower.
+func scaled(e *suite.Env, n int) int {
+	if e.Real {
+		return n
+	}
+	return n / 2
+}

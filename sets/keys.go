@@ -4,7 +4,6 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/tallybit/tallybit/internal/store"
 	"github.com/tallybit/tallybit/period"
 	"github.com/tallybit/tallybit/sets/internal/split"
 )
@@ -28,18 +27,20 @@ const undated period.Day = -1
 // "parts", "added" and "removed", and the size is the difference of the last two.
 // A set that loses its last member is small again.
 type storedSet struct {
-	family  *Family
-	root    string
-	lastDay period.Day // This is the last day of its period, or undated.
+	family    *Family
+	root      string
+	direction direction
+	lastDay   period.Day // This is the last day of its period, or undated.
 }
 
-// storedSet returns a set of the owner whose slot is given. The owner is a set's name or, in reverse, a member.
-func (f *Family) storedSet(owner store.Slot, d direction, lastDay period.Day) storedSet {
+// storedSet returns one set of an owner, which is a set's name or, in reverse, a member.
+func (f *Family) storedSet(owner string, d direction, lastDay period.Day) storedSet {
 	when := "all"
 	if lastDay != undated {
 		when = lastDay.String()
 	}
-	return storedSet{family: f, root: string(owner) + ":" + string(d) + ":" + when, lastDay: lastDay}
+	root := string(f.space.Entry(owner)) + ":" + string(d) + ":" + when
+	return storedSet{family: f, root: root, direction: d, lastDay: lastDay}
 }
 
 func (s storedSet) partKey(p split.Part) string {

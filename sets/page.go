@@ -49,18 +49,18 @@ func (s Set) Page(ctx context.Context, after Cursor, n int) (members []string, n
 		lastDay = period.Day(int32(binary.BigEndian.Uint32(position[len(last):])))
 	}
 
-	found, err := s.source.storedSet(lastDay).readAfter(ctx, last, n+1)
+	following, err := s.source.storedSet(lastDay).readAfter(ctx, last, n+1)
 	if err != nil {
 		return nil, "", err
 	}
 	if err := f.checkKept(lastDay); err != nil {
 		return nil, "", err
 	}
-	for _, m := range found[:min(n, len(found))] {
+	for _, m := range following[:min(n, len(following))] {
 		members = append(members, m.text)
 	}
-	if len(found) > n {
-		position := binary.BigEndian.AppendUint32(found[n-1].digest[:], uint32(lastDay))
+	if len(following) > n {
+		position := binary.BigEndian.AppendUint32(following[n-1].digest[:], uint32(lastDay))
 		next = Cursor(f.cursors.Encode(query, position))
 	}
 	return members, next, nil
@@ -71,35 +71,29 @@ type digestedMember struct {
 	digest split.Digest
 }
 
-// readAfter returns the members that follow a digest, in order. It stops at the end of a part once it has n.
+// readAfter returns the members that follow a digest, in order. It stops once it has n or more.
 func (s storedSet) readAfter(ctx context.Context, after split.Digest, n int) ([]digestedMember, error) {
-	const partsAtOnce = 1024
-	var found []digestedMember
-	keep := func(members []string) {
-		found = slices.Grow(found, len(members))
-		for _, member := range members {
+	l := &leaf{set: s}
+	if err := start(ctx, &plan{client: s.family.client, leaves: []*leaf{l}}); err != nil {
+		return nil, err
+	}
+	// A window should hold somewhat more than n members, so that one is nearly always enough.
+	// Where removals have left a set with many empty parts, maxParts bounds it.
+	const maxParts = 1024
+	share := min(float64(n+n/4+16)/float64(max(1, l.shape.size)), maxParts/float64(l.shape.parts), 1)
+	width := 1 + int(share*split.Hashes)
+
+	var members []digestedMember
+	for from := after.Hash(); from < split.Hashes && len(members) < n; from += width {
+		if err := readWindow(ctx, s.family.client, []*leaf{l}, split.Range{From: from, To: min(from+width, split.Hashes)}); err != nil {
+			return nil, err
+		}
+		for _, member := range l.window {
 			if digest := split.DigestOf(member); bytes.Compare(digest[:], after[:]) > 0 {
-				found = append(found, digestedMember{text: member, digest: digest})
+				members = append(members, digestedMember{text: member, digest: digest})
 			}
 		}
 	}
-
-	l := &leaf{set: s, nextHash: after.Hash()}
-	if err := finishRoots(ctx, &plan{client: s.family.client, leaves: []*leaf{l}}); err != nil {
-		return nil, err
-	}
-	keep(l.window)
-	for l.shape.parts > 1 && l.nextHash < split.Hashes && len(found) < n {
-		hashesPerMember := split.Hashes / float64(max(1, l.shape.size))
-		width := min(float64(n-len(found))*hashesPerMember, partsAtOnce*(split.Hashes/float64(l.shape.parts)), float64(split.Hashes-l.nextHash))
-		parts, err := readParts(ctx, s.family.client, nextParts([]*leaf{l}, l.nextHash+max(1, int(width))))
-		if err != nil {
-			return nil, err
-		}
-		for _, p := range parts {
-			keep(p.members)
-		}
-	}
-	slices.SortFunc(found, func(a, b digestedMember) int { return bytes.Compare(a.digest[:], b.digest[:]) })
-	return found, nil
+	slices.SortFunc(members, func(a, b digestedMember) int { return bytes.Compare(a.digest[:], b.digest[:]) })
+	return members, nil
 }

@@ -5,23 +5,19 @@ import (
 	"slices"
 
 	"github.com/tallybit/tallybit/internal/conn"
-	"github.com/tallybit/tallybit/period"
 	"github.com/tallybit/tallybit/redisx"
-	"github.com/tallybit/tallybit/sets/internal/split"
 )
 
 // plan is one run of a query, with its dates resolved into stored sets.
 type plan struct {
-	client   *conn.Client // It is nil if there are no leaves.
-	families []*Family
-	root     *term
-	leaves   []*leaf
-	terms    int
+	client *conn.Client // It is nil if there are no leaves.
+	root   *term
+	leaves []*leaf
+	terms  int
 
-	sizeOnly bool     // start need not read members.
-	answered bool     // The server worked out the whole result.
-	answer   []string // This is that result.
-	skipped  *leaf    // If this is set, walk leaves out the members that only it holds.
+	sizeOnly bool // The query is one stored set, of which start need not read the members.
+	answered bool // The server has worked out the whole result, which is answer.
+	answer   []string
 }
 
 // term is a stored set, or an operator on terms.
@@ -34,13 +30,10 @@ type term struct {
 // leaf is a stored set while it is read.
 type leaf struct {
 	set   storedSet
-	shape shape // It is zero until it is known.
-
-	givesCandidates bool           // Its members may be in the result.
-	nextHash        int            // This is the first hash that has not been fetched.
-	window          []string       // These are its members among the hashes being read.
-	later           []split.Member // These were read ahead of their window, and are in order.
-	holds           []int          // These are the indexes of the candidates that it holds.
+	shape shape
+	all   []string // These are the members of a small set.
+	// window is its members among those that the query is working on: a range of hashes, or those that were looked up.
+	window []string
 }
 
 // compile checks q and returns its plan. It sends nothing but a layout's recheck.
@@ -51,31 +44,23 @@ func compile(ctx context.Context, q Query) (p *plan, err error) {
 }
 
 func (p *plan) addTerm(ctx context.Context, q Query) (*term, error) {
-	if err := p.countTerms(1); err != nil {
-		return nil, err
+	p.terms++
+	if p.terms > MaxTerms {
+		return nil, redisx.Errorf(redisx.ErrInvalid, "the query has more than %d sets and operators; shorten its spans or ask in parts", MaxTerms)
 	}
 	if q.operator == stored {
-		lastDay, err := q.source.resolve(ctx)
+		return p.addLeaf(ctx, q.source)
+	}
+	operands, err := q.allOperands()
+	if err != nil {
+		return nil, err
+	}
+	t := &term{operator: q.operator, operands: make([]*term, len(operands))}
+	for i, operand := range operands {
+		t.operands[i], err = p.addTerm(ctx, operand)
 		if err != nil {
 			return nil, err
 		}
-		return p.addLeaf(q.source.storedSet(lastDay))
-	}
-	t := &term{operator: q.operator}
-	if q.span != nil {
-		if err := p.addPeriods(ctx, t, q.source, *q.span); err != nil {
-			return nil, err
-		}
-	}
-	for _, operand := range q.operands {
-		if operand == nil {
-			return nil, errZero
-		}
-		added, err := p.addTerm(ctx, operand.query())
-		if err != nil {
-			return nil, err
-		}
-		t.operands = append(t.operands, added)
 	}
 	switch {
 	case len(t.operands) == 0 && t.operator == and:
@@ -86,58 +71,27 @@ func (p *plan) addTerm(ctx context.Context, q Query) (*term, error) {
 	return t, nil
 }
 
-// addPeriods gives t an operand for each period of s in span.
-func (p *plan) addPeriods(ctx context.Context, t *term, s source, span period.Span) error {
-	f := s.family
-	if f == nil {
-		return errZero
-	}
-	periods, err := f.periods(span)
+func (p *plan) addLeaf(ctx context.Context, s source) (*term, error) {
+	lastDay, err := s.resolve(ctx)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	if err := p.countTerms(len(periods)); err != nil {
-		return err
+	if p.client != nil && p.client != s.family.client {
+		return nil, redisx.Errorf(redisx.ErrInvalid, "families %q and %q were opened on different clients; open both on one", p.leaves[0].set.family.name, s.family.name)
 	}
-	s.day, s.hasDay = span.First, true // If that period is kept, so are the later ones.
-	if _, err := s.resolve(ctx); err != nil {
-		return err
-	}
-	slot := f.space.Entry(s.owner)
-	t.operands, p.leaves = make([]*term, len(periods)), slices.Grow(p.leaves, len(periods))
-	for i, days := range periods {
-		t.operands[i], err = p.addLeaf(f.storedSet(slot, s.direction, days.Last))
-		if err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func (p *plan) addLeaf(set storedSet) (*term, error) {
-	f := set.family
-	if p.client != nil && p.client != f.client {
-		return nil, redisx.Errorf(redisx.ErrInvalid, "families %q and %q were opened on different clients; open both on one", p.families[0].name, f.name)
-	}
-	p.client, p.families = f.client, appendNew(p.families, f)
-	l := &leaf{set: set}
-	p.leaves = append(p.leaves, l)
+	l := &leaf{set: s.storedSet(lastDay)}
+	p.client, p.leaves = s.family.client, append(p.leaves, l)
 	return &term{leaf: l}, nil
 }
 
-func appendNew(families []*Family, f *Family) []*Family {
-	if slices.Contains(families, f) {
-		return families
+// appendFamilies appends those of p's families that the list lacks.
+func (p *plan) appendFamilies(families []*Family) []*Family {
+	for _, l := range p.leaves {
+		if !slices.Contains(families, l.set.family) {
+			families = append(families, l.set.family)
+		}
 	}
-	return append(families, f)
-}
-
-func (p *plan) countTerms(n int) error {
-	p.terms += n
-	if p.terms > MaxTerms {
-		return redisx.Errorf(redisx.ErrInvalid, "the query has more than %d sets and operators; shorten its spans or ask in parts", MaxTerms)
-	}
-	return nil
+	return families
 }
 
 // checkKept returns ErrExpired if one of the sets has expired since the plan was made.
@@ -150,60 +104,62 @@ func (p *plan) checkKept() error {
 	return nil
 }
 
-// cover returns the smallest stored sets that are sure to hold all of t's members, and their total size.
-func (t *term) cover() (leaves []*leaf, size int64) {
+// sources returns the smallest stored sets that are sure to hold all of t's members.
+func (t *term) sources() (leaves []*leaf) {
 	switch t.operator {
 	case stored:
-		return []*leaf{t.leaf}, t.leaf.shape.size
+		return []*leaf{t.leaf}
 	case minus:
-		return t.operands[0].cover()
+		return t.operands[0].sources()
 	}
 	for i, operand := range t.operands {
-		own, n := operand.cover()
+		own := operand.sources()
 		if t.operator != and {
-			leaves, size = append(leaves, own...), size+n
-		} else if i == 0 || n < size {
-			leaves, size = own, n
+			leaves = append(leaves, own...)
+		} else if i == 0 || totalSize(own) < totalSize(leaves) {
+			leaves = own
 		}
 	}
-	return leaves, size
+	return leaves
 }
 
-// evaluate sets in[i] for each candidate i that is in t, and leaves the others as they are.
-func (t *term) evaluate(in []bool) {
-	switch t.operator {
-	case stored:
-		for _, i := range t.leaf.holds {
-			in[i] = true
-		}
-		return
-	case or:
-		for _, operand := range t.operands {
-			operand.evaluate(in)
-		}
-		return
+func totalSize(leaves []*leaf) (size int64) {
+	for _, l := range leaves {
+		size += l.shape.size
 	}
-	left, right := make([]bool, len(in)), make([]bool, len(in))
-	t.operands[0].evaluate(left)
-	for _, operand := range t.operands[1:] {
-		clear(right)
-		operand.evaluate(right)
-		for i := range left {
-			left[i] = t.operator.keeps(left[i], right[i])
-		}
-	}
-	for i := range in {
-		in[i] = in[i] || left[i]
-	}
+	return size
 }
 
-func (op operator) keeps(left, right bool) bool {
-	switch op {
-	case and:
-		return left && right
-	case minus:
-		return left && !right
-	default:
-		return left != right
+// evaluate works out t from the windows of its leaves. The caller must not change the result.
+func (t *term) evaluate() []string {
+	if t.operator == stored {
+		return t.leaf.window
 	}
+	lists := make([][]string, len(t.operands))
+	for i, operand := range t.operands {
+		lists[i] = operand.evaluate()
+	}
+	return t.operator.apply(lists)
+}
+
+// apply combines lists of members, none of which has repeats.
+func (op operator) apply(lists [][]string) (result []string) {
+	if len(lists) < 2 {
+		return slices.Concat(lists...)
+	}
+	holders := make(map[string]int, len(lists[0])) // This says how many of the lists hold a member.
+	for _, list := range lists {
+		for _, member := range list {
+			holders[member]++
+		}
+	}
+	if op == minus {
+		return slices.DeleteFunc(slices.Clone(lists[0]), func(member string) bool { return holders[member] > 1 })
+	}
+	for member, n := range holders {
+		if op == or || op == and && n == len(lists) || op == xor && n == 1 {
+			result = append(result, member)
+		}
+	}
+	return result
 }

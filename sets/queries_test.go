@@ -181,7 +181,7 @@ func TestQueriesMatchAModel(t *testing.T) {
 			}
 		}
 	}
-	rounds := 16
+	rounds := 8
 	if e.Real {
 		rounds = 80
 	}

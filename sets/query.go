@@ -1,6 +1,7 @@
 package sets
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"iter"
@@ -8,7 +9,6 @@ import (
 
 	"github.com/tallybit/tallybit/period"
 	"github.com/tallybit/tallybit/redisx"
-	"github.com/tallybit/tallybit/sets/internal/split"
 )
 
 // MaxTerms is the most sets and operators in a query. Each period of a span is a set.
@@ -37,7 +37,7 @@ type Expr interface{ query() Query }
 // may not be seen, and every other is seen exactly once.
 type Query struct {
 	operator operator
-	operands []Expr
+	operands []Query
 	// source is the stored set. With operands, it has only the first of their families.
 	source source
 	span   *period.Span // If this is set, the operands are the periods of source in it.
@@ -54,17 +54,31 @@ func (q Query) over(op operator, span period.Span) Query {
 	return Query{operator: op, source: q.source, span: &span}
 }
 
-func combine(op operator, operands ...Expr) Query {
-	return Query{operator: op, operands: slices.Clone(operands), source: source{family: firstFamily(operands)}}
+func combine(op operator, sets ...Expr) Query {
+	q := Query{operator: op, operands: make([]Query, len(sets))}
+	for i, set := range sets {
+		if set != nil { // A nil one stays the zero Query, which is reported when q is asked.
+			q.operands[i] = set.query()
+		}
+		q.source.family = cmp.Or(q.source.family, q.operands[i].source.family)
+	}
+	return q
 }
 
-func firstFamily(sets []Expr) *Family {
-	for _, set := range sets {
-		if set != nil && set.query().source.family != nil {
-			return set.query().source.family
-		}
+// allOperands returns q's operands. Those of Any and Every are the periods of the span.
+func (q Query) allOperands() ([]Query, error) {
+	if q.span == nil {
+		return q.operands, nil
 	}
-	return nil
+	if q.source.family == nil {
+		return nil, errZero
+	}
+	periods, err := q.source.family.periods(*q.span)
+	operands := make([]Query, len(periods))
+	for i, days := range periods {
+		operands[i] = Query{source: q.source}.on(days.First)
+	}
+	return operands, err
 }
 
 // Or returns the union. The union of no sets is empty.
@@ -83,8 +97,8 @@ func Xor(a, b Expr) Query { return combine(xor, a, b) }
 func (q Query) Has(ctx context.Context, member string) (_ bool, err error) {
 	ctx, call := q.source.family.begin(ctx, "sets.Has")
 	defer call.End(&err)
-	found, err := q.hasEach(ctx, []string{member})
-	return err == nil && found[0], err
+	in, err := q.hasEach(ctx, []string{member})
+	return err == nil && in[0], err
 }
 
 // HasEach is Has for many members.
@@ -102,18 +116,23 @@ func (q Query) hasEach(ctx context.Context, members []string) ([]bool, error) {
 	if err != nil {
 		return nil, err
 	}
-	found := make([]bool, len(members))
-	for from := 0; from < len(members); from += windowSize {
-		to := min(from+windowSize, len(members))
-		if err := lookUpIn(ctx, p.leaves, split.Sorted(members[from:to])); err != nil {
+	in := make([]bool, 0, len(members))
+	for some := range slices.Chunk(members, windowSize) {
+		if err := lookUpIn(ctx, p.leaves, some); err != nil {
 			return nil, err
 		}
-		p.root.evaluate(found[from:to])
+		inResult := map[string]bool{}
+		for _, member := range p.root.evaluate() {
+			inResult[member] = true
+		}
+		for _, member := range some {
+			in = append(in, inResult[member])
+		}
 	}
 	if err := p.checkKept(); err != nil {
 		return nil, err
 	}
-	return found, nil
+	return in, nil
 }
 
 // Members yields each member once, in no useful order and in bounded memory.
@@ -138,7 +157,7 @@ func (q Query) members(ctx context.Context, yield func(string, error) bool) (err
 	if err := start(ctx, p); err != nil {
 		return err
 	}
-	err = p.walk(ctx, func(members []string) error {
+	err = p.walk(ctx, p.root.sources(), func(members []string) error {
 		for _, member := range members {
 			if !yield(member, nil) {
 				return errStopped

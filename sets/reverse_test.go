@@ -101,7 +101,7 @@ func TestSimultaneousAddsAndRemovesAgree(t *testing.T) {
 	for range 4 {
 		processes = append(processes, open(t, e.NewClient(t), sets.Config{Reverse: true}))
 	}
-	for round := range 60 {
+	for round := range scaled(e, 60) {
 		set, members := "s"+strconv.Itoa(round), ids(0, 1+round%3)
 		var wg sync.WaitGroup
 		errs := make([]error, len(processes))

@@ -1,110 +1,78 @@
 package sets
 
 import (
-	"cmp"
-	"context"
-	_ "embed"
+	"embed"
 	"fmt"
 
+	"github.com/redis/go-redis/v9"
+
 	"github.com/tallybit/tallybit/internal/conn"
+	"github.com/tallybit/tallybit/redisx"
 	"github.com/tallybit/tallybit/sets/internal/split"
 )
 
-// What Go and the scripts agree on.
+// A status says what became of one member in a command.
 const (
-	isLarge   = -1   // add.lua met a large set.
-	mustGrow  = -1   // parts.lua added nothing, as the set has too few parts.
-	labelBase = 1024 // A part's label in parts.lua is this times its number, plus the number of its members.
+	done      = 'd' // It was added or removed, or a look-up did not find it.
+	found     = 'f'
+	wrongPart = 'w' // The guess of the set's number of parts was wrong.
+	noRoom    = 'n' // The set must grow first.
+	partFull  = 'p'
 )
 
 var (
-	//go:embed lua/shape.lua
-	shapeLua string
-	//go:embed lua/add.lua
-	addLua string
-	//go:embed lua/parts.lua
-	partsLua string
-	//go:embed lua/grow.lua
-	growLua string
+	//go:embed lua
+	luaFiles embed.FS
+	lua      = conn.LuaFolder(luaFiles)
 
-	constantsLua = fmt.Sprintf("local SMALL_SIZE, MEAN_SIZE, FULL_SIZE, IS_LARGE, MUST_GROW, LABEL_BASE = %d, %d, %d, %d, %d, %d\n",
-		split.SmallSize, split.MeanSize, split.FullSize, isLarge, mustGrow, labelBase)
+	constantsLua = fmt.Sprintf("local SMALL_SIZE, MEAN_SIZE, FULL_SIZE = %d, %d, %d\n", split.SmallSize, split.MeanSize, split.FullSize) +
+		fmt.Sprintf("local DONE, FOUND, WRONG_PART, NO_ROOM, PART_FULL = %q, %q, %q, %q, %q", done, found, wrongPart, noRoom, partFull)
 
-	addScript         = newScript(conn.Idempotent, constantsLua, addLua)
-	changePartsScript = newScript(conn.Idempotent, constantsLua+shapeLua, partsLua)
-	readPartsScript   = newScript(conn.Read, constantsLua+shapeLua, partsLua)
-	growScript        = newScript(conn.Idempotent, shapeLua, growLua)
+	addScript         = conn.NewScript(conn.Idempotent, constantsLua, lua("add"))
+	changePartsScript = conn.NewScript(conn.Idempotent, constantsLua, lua("shape", "parts"))
+	readPartsScript   = conn.NewScript(conn.Read, constantsLua, lua("shape", "parts"))
+	growScript        = conn.NewScript(conn.Idempotent, constantsLua, lua("shape", "grow"))
 )
 
-// script is Lua that returns a list of numbers. It runs as an Op when it is all that
-// a call has to send, and otherwise in a batch. Concurrent Adds then share a run, which
-// makes them 1.5 times as fast.
-type script struct {
-	alone   *conn.Op
-	inBatch *conn.Script
+// shape is what a set's root says of it.
+type shape struct {
+	parts   int // A small set has one.
+	size    int64
+	changes int64 // This counts the members ever added to or removed from a large set.
 }
 
-func newScript(policy conn.Policy, helpers, body string) script {
-	return script{
-		alone:   conn.NewOp(conn.OpConfig{Policy: policy, Helpers: helpers, Body: body, MaxCalls: 100}),
-		inBatch: conn.NewScript(policy, helpers, body),
-	}
+// reply is the answer to a command on one set.
+type reply struct {
+	shape    shape
+	mustGrow bool   // The caller must give the set more parts.
+	statuses string // There is one for each member.
 }
 
-type scriptCall struct {
-	script script
-	keys   []string
-	args   []any
-	take   func(reply []int64) error
+// parseReply reads the reply of a script that starts with shape.lua, and corrects the guess.
+func (s storedSet) parseReply(cmd *redis.Cmd) (reply, error) {
+	values, _ := cmd.Val().([]any)
+	if len(values) != 5 {
+		return reply{}, fmt.Errorf("a script on %s returned %d values, not 5", s.root, len(values))
+	}
+	parts, _ := values[0].(int64)
+	if parts < 1 || parts >= split.Hashes/2 {
+		return reply{}, redisx.Errorf(redisx.ErrLayout, "%s holds fields that this package did not write", s.root)
+	}
+	s.rememberParts(int(parts))
+	size, _ := values[1].(int64)
+	changes, _ := values[2].(int64)
+	statuses, _ := values[4].(string)
+	return reply{shape: shape{parts: int(parts), size: size, changes: changes}, mustGrow: values[3] == int64(1), statuses: statuses}, nil
 }
 
-// roundTrip is plain commands and scripts to send together, and what to do with their replies.
-type roundTrip struct {
-	batch   conn.Batch
-	scripts []scriptCall
-	steps   []func() error
-	work    int
-}
+// ifSmall is a plain command on the roots of sets that are guessed to be small.
+// If one of them is large, Redis refuses the command for the key's type.
+type ifSmall struct{ redis.Cmder }
 
-func (t *roundTrip) run(s script, keys []string, args []any, work int, take func(reply []int64) error) {
-	t.scripts = append(t.scripts, scriptCall{script: s, keys: keys, args: args, take: take})
-	t.work += work
-}
-
-// then registers a step to run once the batch has succeeded.
-func (t *roundTrip) then(step func() error) { t.steps = append(t.steps, step) }
-
-func (t *roundTrip) empty() bool { return len(t.steps) == 0 && len(t.scripts) == 0 }
-
-// send sends the round trip and takes all its replies, even after one has given an error.
-func (t *roundTrip) send(ctx context.Context, c *conn.Client) error {
-	if len(t.scripts) == 1 && len(t.steps) == 0 && t.work <= 2*workPerCommand {
-		call := t.scripts[0]
-		reply, err := call.script.alone.Run(ctx, c, call.keys, call.args...)
-		if err != nil {
-			return err
-		}
-		return call.finish(reply.Ints())
+// SetErr turns that refusal into a nil reply, so that it does not fail the batch.
+func (c ifSmall) SetErr(err error) {
+	if err != nil && redis.HasErrorPrefix(err, "WRONGTYPE") {
+		err = redis.Nil
 	}
-
-	for _, call := range t.scripts {
-		cmd := t.batch.Run(call.script.inBatch, call.keys, call.args...)
-		t.then(func() error { return call.finish(cmd.Int64Slice()) })
-	}
-	t.batch.AddWork(max(0, t.work/workPerCommand-t.batch.Len()))
-	err := c.Do(ctx, &t.batch)
-	if err != nil {
-		return err
-	}
-	for _, step := range t.steps {
-		err = cmp.Or(err, step())
-	}
-	return err
-}
-
-func (call scriptCall) finish(reply []int64, err error) error {
-	if err != nil {
-		return err
-	}
-	return call.take(reply)
+	c.Cmder.SetErr(err)
 }

@@ -59,13 +59,13 @@ func (s Set) Drop(ctx context.Context) (err error) {
 		return err
 	}
 	p.sizeOnly = !f.reverse
-	if err := finishRoots(ctx, p); err != nil {
+	if err := start(ctx, p); err != nil {
 		return err
 	}
 	set := p.leaves[0].set
 	if f.reverse {
-		err := p.walk(ctx, func(members []string) error {
-			return runTasks(ctx, f.tasks(remove, reverse, s.source.pairs(set.lastDay, members), nil))
+		err := p.walk(ctx, p.leaves, func(members []string) error {
+			return send(ctx, remove, f.requests(s.source.pairs(set.lastDay, members), reverse))
 		})
 		if err != nil {
 			return err
@@ -160,7 +160,7 @@ func (s source) lastDay() (period.Day, error) {
 }
 
 func (s source) storedSet(lastDay period.Day) storedSet {
-	return s.family.storedSet(s.family.space.Entry(s.owner), s.direction, lastDay)
+	return s.family.storedSet(s.owner, s.direction, lastDay)
 }
 
 func (s source) pairs(lastDay period.Day, members []string) []pair {

@@ -43,13 +43,10 @@ func (f *Family) Load(ctx context.Context, records iter.Seq2[Record, error]) (_ 
 		if err != nil {
 			return false, err
 		}
-		if len(pairs) == cap(pairs) {
-			pairs = slices.Grow(pairs, len(pairs)) // append alone grows a long slice by only a quarter.
-		}
-		pairs = append(pairs, pair{set: r.Set, member: r.Member, lastDay: lastDay})
+		pairs = appendDoubling(pairs, pair{set: r.Set, member: r.Member, lastDay: lastDay})
 		bytes += pairBytes + len(r.Set) + len(r.Member)
 		if f.reverse {
-			bytes += 4 * pairBytes // Nearly every pair becomes a task of its own.
+			bytes += 4 * pairBytes // Nearly every pair becomes a request of its own.
 		}
 		return bytes >= bufferBytes, nil
 	}
@@ -67,114 +64,96 @@ type pair struct {
 	lastDay     period.Day
 }
 
-// address is a stored set within a family and a direction.
-type address struct {
-	owner   string
-	lastDay period.Day
-}
-
-// in returns where p is stored in one direction, and as what.
-func (p pair) in(d direction) (at address, member string) {
-	if d == reverse {
-		return address{owner: p.member, lastDay: p.lastDay}, p.set
-	}
-	return address{owner: p.set, lastDay: p.lastDay}, p.member
-}
-
 // write adds or removes the pairs, in the reverse index too.
 func (f *Family) write(ctx context.Context, cmd command, pairs []pair) error {
-	tasks := f.tasks(cmd, forward, pairs, nil)
 	if !f.reverse {
-		return runTasks(ctx, tasks)
+		return send(ctx, cmd, f.requests(pairs, forward))
 	}
-	if err := runTasks(ctx, append(tasks, f.tasks(cmd, reverse, pairs, nil)...)); err != nil {
+	requests := f.requests(pairs, forward, reverse)
+	if err := send(ctx, cmd, requests); err != nil {
 		return err
 	}
-	return errs.HalfDone(true, f.reconcile(ctx, pairs))
+	return errs.HalfDone(true, f.reconcile(ctx, pairs, requests))
 }
 
-// reconcile makes the reverse index agree with the sets about the pairs.
+// reconcile makes the reverse index agree with the sets about the pairs, whose requests for both are given.
 //
 // The two sides lie in different slots, so an Add and a Remove of one pair can reach
 // them in different orders. Therefore whoever writes to either side goes on to read
 // both, and stops only on finding them equal. That includes the last writer of all.
-func (f *Family) reconcile(ctx context.Context, pairs []pair) error {
-	for len(pairs) > 0 {
-		var inSets, inIndex []int
-		err := runTasks(ctx, append(f.tasks(lookUp, forward, pairs, &inSets), f.tasks(lookUp, reverse, pairs, &inIndex)...))
-		if err != nil {
-			return err
-		}
-		excess := make([]int8, len(pairs)) // It is 1 for a pair that only the index has, and -1 for one that it lacks.
-		for _, i := range inIndex {
-			excess[i]++
-		}
-		for _, i := range inSets {
-			excess[i]--
-		}
-		var missing, extra []pair
-		for i, p := range pairs {
-			switch {
-			case excess[i] == 0 || f.checkKept(p.lastDay) != nil:
-			case excess[i] < 0:
-				missing = append(missing, p)
-			default:
-				extra = append(extra, p)
-			}
-		}
-		err = runTasks(ctx, append(f.tasks(add, reverse, missing, nil), f.tasks(remove, reverse, extra, nil)...))
-		if err != nil {
-			return err
-		}
-		pairs = slices.Concat(missing, extra)
+func (f *Family) reconcile(ctx context.Context, pairs []pair, requests []request) error {
+	if err := send(ctx, lookUp, requests); err != nil {
+		return err
 	}
-	return nil
+	inSet, inIndex := make([]bool, len(pairs)), make([]bool, len(pairs))
+	for _, r := range requests {
+		side := inSet
+		if r.set.direction == reverse {
+			side = inIndex
+		}
+		for _, i := range r.found {
+			side[i] = true
+		}
+	}
+	var missing, extra []pair
+	for i, p := range pairs {
+		switch {
+		case inSet[i] == inIndex[i] || f.checkKept(p.lastDay) != nil:
+		case inSet[i]:
+			missing = append(missing, p)
+		default:
+			extra = append(extra, p)
+		}
+	}
+	differing := slices.Concat(missing, extra)
+	if len(differing) == 0 {
+		return nil
+	}
+	if err := send(ctx, add, f.requests(missing, reverse)); err != nil {
+		return err
+	}
+	if err := send(ctx, remove, f.requests(extra, reverse)); err != nil {
+		return err
+	}
+	return f.reconcile(ctx, differing, f.requests(differing, forward, reverse))
 }
 
-// tasks returns a task for each stored set that the pairs touch in one direction.
-// For a look-up, found receives the index of each pair that is stored.
-func (f *Family) tasks(cmd command, d direction, pairs []pair, found *[]int) []task {
-	var (
-		tasks    []task
-		sizes    []int
-		taskAt   = map[address]int{}
-		taskOf   = make([]int, len(pairs))
-		previous address
-		n        int
-	)
-	for i, p := range pairs {
-		if at, _ := p.in(d); at != previous {
-			var known bool
-			n, known = taskAt[at]
-			if !known {
-				n = len(tasks)
-				taskAt[at] = n
-				tasks = append(tasks, task{command: cmd, set: f.storedSet(f.space.Entry(at.owner), d, at.lastDay), found: found})
-				sizes = append(sizes, 0)
+// requests groups the pairs by the stored sets that hold them, in each of the directions.
+// A member's Index is the position of the first pair that it stands for.
+func (f *Family) requests(pairs []pair, directions ...direction) []request {
+	type address struct {
+		owner   string
+		lastDay period.Day
+	}
+	requests := make([]request, 0, len(directions))
+	for _, d := range directions {
+		positions := map[address]int{}
+		for i, p := range pairs {
+			owner, member := p.set, p.member
+			if d == reverse {
+				owner, member = member, owner
 			}
-			previous = at
-		}
-		taskOf[i] = n
-		sizes[n]++
-	}
-	for i, p := range pairs {
-		t := &tasks[taskOf[i]]
-		if t.members == nil {
-			t.members = make([]split.Member, 0, sizes[taskOf[i]])
-		}
-		_, member := p.in(d)
-		t.members = append(t.members, split.NewMember(member, i))
-	}
-	for i := range tasks {
-		t := &tasks[i]
-		t.members = split.Sort(t.members)
-		if cmd != add {
-			continue
-		}
-		t.members = slices.CompactFunc(t.members, func(a, b split.Member) bool { return a.Hash == b.Hash && a.Text == b.Text })
-		if len(t.members) > split.SmallSize {
-			t.growTo = int64(len(t.members)) // Parts are cheapest to split before they fill.
+			at := address{owner: owner, lastDay: p.lastDay}
+			n, known := positions[at]
+			if !known {
+				n = len(requests)
+				positions[at] = n
+				requests = appendDoubling(requests, request{set: f.storedSet(owner, d, p.lastDay)})
+			}
+			requests[n].members = appendDoubling(requests[n].members, split.NewMember(member, i))
 		}
 	}
-	return tasks
+	for i := range requests {
+		requests[i].members = split.Distinct(split.Sort(requests[i].members))
+	}
+	return requests
+}
+
+// appendDoubling is append for a list that may get millions of items. append grows such
+// a list by only a quarter at a time, and so copies each item several times more often.
+func appendDoubling[T any](list []T, item T) []T {
+	if len(list) == cap(list) {
+		list = slices.Grow(list, len(list))
+	}
+	return append(list, item)
 }

@@ -1,8 +1,7 @@
--- Splits parts in turn, for about a millisecond.
+-- Splits parts until the set has room for more members, or for about a millisecond.
 -- KEYS     the root, then for each split the part and its two halves
--- ARGV     the TTL in milliseconds or 0, and the number of the first part in KEYS
--- Returns  the shape afterwards
-local root, ttl, first_part = KEYS[1], ARGV[1], tonumber(ARGV[2])
+-- ARGV     the TTL in milliseconds or 0, the number of the first part in KEYS, and how many members are to come
+local ttl, first_part, parts_needed = ARGV[1], tonumber(ARGV[2]), parts_for(size + ARGV[3])
 local sha1hex, byte = redis.sha1hex, string.byte
 local MAX_WORK, WORK_PER_MEMBER = 80000, 100 -- in bytes hashed
 local work = 0
@@ -33,8 +32,7 @@ local function fill(key, members)
 end
 
 -- A set of n parts splits part n next.
-local parts, size, changes = shape(root)
-while parts >= first_part and work < MAX_WORK do
+while first_part <= parts and parts < parts_needed and work < MAX_WORK do
   local first_key = 2 + 3 * (parts - first_part)
   local whole, low, high = unpack(KEYS, first_key, first_key + 2)
   if not whole then break end
@@ -54,4 +52,4 @@ while parts >= first_part and work < MAX_WORK do
   fill(low, halves[1])
   fill(high, halves[2])
 end
-return {parts, size, changes}
+return reply(parts < parts_needed)

@@ -1,32 +1,28 @@
--- Adds, removes or looks up members of a large set. Parts that the set no longer
--- has, or not yet, are skipped, which the caller sees from the shape.
+-- Adds, removes or looks up members of a large set.
 -- KEYS     the root, then the parts; with none, the script only reads the shape
--- ARGV     the command; the TTL in milliseconds or 0; then for each part its label and its members
--- Returns  the shape; then the position, from 0, of each member that was found or
---          whose part is full, or else MUST_GROW
-local KEYS, ARGV, call, unpack = KEYS, ARGV, redis.call, unpack
-local root, command, ttl = KEYS[1], ARGV[1], ARGV[2]
+-- ARGV     the command; the TTL in milliseconds or 0; then for each part its number, how many members follow, and those
+local KEYS, ARGV, call, unpack, rep = KEYS, ARGV, redis.call, unpack, string.rep
+local command, ttl = ARGV[1], ARGV[2]
 local part_count = #KEYS - 1
-local member_count = #ARGV - 2 - part_count
+if part_count == 0 then return reply() end
 
-local parts, size, changes = shape(root)
-local reply = {parts, size, changes}
-if parts < 2 then return reply end
-if command == 'sadd' and size + member_count > 2 * MEAN_SIZE * parts then return {parts, size, changes, MUST_GROW} end
+local member_count = #ARGV - 2 - 2 * part_count
+if command == 'sadd' and parts > 1 and size + member_count > 2 * MEAN_SIZE * parts then
+  return reply(false, rep(NO_ROOM, member_count))
+end
 
-local label_at, position, changed = 3, 0, 0
+local statuses, changed = {}, 0
+local last = 2 -- This is the last argument that has been used.
 for i = 2, #KEYS do
-  local key, label = KEYS[i], ARGV[label_at] + 0
-  local count = label % LABEL_BASE
-  local part = (label - count) / LABEL_BASE
-  local first, last = label_at + 1, label_at + count
+  local key, part, count, first = KEYS[i], ARGV[last + 1] + 0, ARGV[last + 2] + 0, last + 3
+  last = first + count - 1
+  local status = DONE
   if part < parts or part >= 2 * parts then
-    -- The caller guessed wrong.
+    status = WRONG_PART
   elseif command == 'smismember' then
     local found = call(command, key, unpack(ARGV, first, last))
-    for j = 1, count do
-      if found[j] == 1 then reply[#reply + 1] = position + j - 1 end
-    end
+    for j = 1, count do statuses[#statuses + 1] = found[j] == 1 and FOUND or DONE end
+    status = nil
   elseif command == 'srem' then
     changed = changed + call(command, key, unpack(ARGV, first, last))
   else
@@ -35,16 +31,20 @@ for i = 2, #KEYS do
       changed = changed + call(command, key, unpack(ARGV, first, last))
       if had == 0 and ttl ~= '0' then call('PEXPIRE', key, ttl) end
     else
-      for j = 1, count do reply[#reply + 1] = position + j - 1 end
+      status = PART_FULL
     end
   end
-  label_at, position = last + 1, position + count
+  if status then statuses[#statuses + 1] = count == 1 and status or rep(status, count) end
 end
 
-if command == 'srem' and changed >= size then
-  call('UNLINK', root)
+local must_grow = false
+if changed > 0 and command == 'sadd' then
+  call('HINCRBY', root, 'added', changed)
+  -- Of many concurrent callers, only the one whose members call for another part is told to make it.
+  must_grow = parts_for(size + changed) > math.max(parts, parts_for(size))
+elseif changed > 0 and changed < size then
+  call('HINCRBY', root, 'removed', changed)
 elseif changed > 0 then
-  call('HINCRBY', root, command == 'sadd' and 'added' or 'removed', changed)
+  call('UNLINK', root)
 end
-if command == 'sadd' then reply[2] = size + changed end
-return reply
+return reply(must_grow, table.concat(statuses))

@@ -14,6 +14,7 @@ package split
 import (
 	"crypto/sha1"
 	"encoding/binary"
+	"iter"
 	"math/bits"
 	"slices"
 )
@@ -80,15 +81,22 @@ func Sort(members []Member) []Member {
 	return sorted
 }
 
-// PartsFor returns how many parts a set of that size needs.
-func PartsFor(size int64) int {
-	if size <= SmallSize {
-		return 1
+// Distinct drops the repeats from sorted members, in place. It keeps the first of each.
+func Distinct(sorted []Member) []Member {
+	kept := sorted[:0]
+	for _, m := range sorted {
+		repeated := false
+		for i := len(kept) - 1; i >= 0 && kept[i].Hash == m.Hash && !repeated; i-- {
+			repeated = kept[i].Text == m.Text
+		}
+		if !repeated {
+			kept = append(kept, m)
+		}
 	}
-	return int((size + MeanSize - 1) / MeanSize)
+	return kept
 }
 
-// Part is the number of a part.
+// Part is the number of a part. A small set has only part 1.
 type Part int
 
 // PartOf returns the part that holds a hash in a set of so many parts.
@@ -100,24 +108,49 @@ func PartOf(hash, parts int) Part {
 	return Part(p)
 }
 
-// End returns the first hash after those of p.
-func (p Part) End() int {
-	depth := bits.Len(uint(p)) - 1
-	return (int(p)+1)*(Hashes>>depth) - Hashes
+// Range returns the hashes that p holds.
+func (p Part) Range() Range {
+	width := Hashes >> (bits.Len(uint(p)) - 1)
+	from := int(p)*width - Hashes
+	return Range{From: from, To: from + width}
 }
-
-// In reports whether a set of so many parts has p.
-func (p Part) In(parts int) bool { return parts <= int(p) && int(p) < 2*parts }
-
-// Halves returns the parts that p is split into.
-func (p Part) Halves() (low, high Part) { return 2 * p, 2*p + 1 }
 
 // First returns the part of the first of the sorted members, and the members that it holds.
 func First(sorted []Member, parts int) (Part, []Member) {
 	p := PartOf(sorted[0].Hash, parts)
-	n, end := 1, p.End()
+	n, end := 1, p.Range().To
 	for n < len(sorted) && sorted[n].Hash < end {
 		n++
 	}
 	return p, sorted[:n]
+}
+
+// Range is the hashes from From on, up to but without To.
+type Range struct{ From, To int }
+
+// Parts yields each part that has hashes in r, in a set of so many parts, along with those hashes.
+func (r Range) Parts(parts int) iter.Seq2[Part, Range] {
+	return func(yield func(Part, Range) bool) {
+		for from := r.From; from < r.To; {
+			p := PartOf(from, parts)
+			to := min(r.To, p.Range().To)
+			if !yield(p, Range{From: from, To: to}) {
+				return
+			}
+			from = to
+		}
+	}
+}
+
+// Append appends to dst those members of part p whose hashes are in r, which lies within p.
+func (r Range) Append(dst []string, p Part, members []string) []string {
+	if r == p.Range() {
+		return append(dst, members...)
+	}
+	for _, member := range members {
+		if hash := DigestOf(member).Hash(); r.From <= hash && hash < r.To {
+			dst = append(dst, member)
+		}
+	}
+	return dst
 }

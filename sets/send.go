@@ -1,0 +1,156 @@
+package sets
+
+import (
+	"cmp"
+	"context"
+
+	"github.com/tallybit/tallybit/internal/bulk"
+	"github.com/tallybit/tallybit/internal/conn"
+	"github.com/tallybit/tallybit/internal/errs"
+	"github.com/tallybit/tallybit/redisx"
+	"github.com/tallybit/tallybit/sets/internal/split"
+)
+
+// request is the members to add to, remove from or look up in one set.
+type request struct {
+	set     storedSet
+	members []split.Member // They are in the order of their hashes.
+	found   []int          // A look-up appends the Index of each member that it finds.
+}
+
+// send carries out one command for all the requests, whose families share a client.
+func send(ctx context.Context, cmd command, requests []request) error {
+	if len(requests) == 0 {
+		return nil
+	}
+	s := sender{ctx: ctx, command: cmd, pipe: bulk.NewPipe(ctx, requests[0].set.family.client, bulk.DefaultWeight)}
+	for i := range requests {
+		switch r := &requests[i]; {
+		case len(requests) == 1 && len(r.members) == 1 && r.set.guessParts() > 1:
+			s.sendFolded(r)
+		case cmd == add && len(r.members) > split.SmallSize:
+			s.growAndSend(r, r.members) // Parts are cheapest to split before they fill.
+		default:
+			s.send(r, r.members)
+		}
+	}
+	err := s.pipe.Flush()
+	return errs.HalfDone(s.wrote, cmp.Or(s.err, err))
+}
+
+// sender is the state of one send. What a reply leaves undone goes into the pipe again.
+type sender struct {
+	ctx     context.Context
+	command command
+	pipe    *bulk.Pipe
+	wrote   bool
+	err     error // After an error, replies are still read, since they tell whether anything was written.
+}
+
+// mayGoOn reports whether to send another command for set.
+func (s *sender) mayGoOn(set storedSet) bool {
+	// Each round trip of a long call must notice SetKeepDays, or the parts that it makes would get the old TTL.
+	if s.err == nil && s.pipe.Batch().Len() == 0 {
+		s.err = set.family.layout.Recheck(s.ctx)
+	}
+	return s.err == nil && s.pipe.Err() == nil
+}
+
+// send puts the commands for some of r's members into the pipe.
+func (s *sender) send(r *request, members []split.Member) {
+	for len(members) > 0 && s.mayGoOn(r.set) {
+		sent := r.set.appendCommand(s.pipe.Batch(), s.command, members)
+		members = members[len(sent.members):]
+		s.pipe.Then(func() error {
+			answer, err := sent.reply()
+			s.err = cmp.Or(s.err, err)
+			s.follow(r, sent.members, answer)
+			return nil
+		})
+	}
+}
+
+// follow does what the answer for the sent members calls for.
+func (s *sender) follow(r *request, sent []split.Member, answer reply) {
+	var again []split.Member
+	for i, status := range answer.statuses {
+		switch status {
+		case done:
+			s.wrote = s.command != lookUp
+		case found:
+			r.found = append(r.found, sent[i].Index)
+		case wrongPart:
+			again = append(again, sent[i])
+		case noRoom:
+			again, answer.mustGrow = append(again, sent[i]), true
+		case partFull:
+			s.err = redisx.Errorf(redisx.ErrInvalid, "a part of %s is full: %d of its members have SHA-1 hashes that start alike", r.set.root, split.FullSize)
+		}
+	}
+	if answer.mustGrow {
+		s.growAndSend(r, again)
+	} else {
+		s.send(r, again)
+	}
+}
+
+// growAndSend gives r's set the parts that it needs with the members, and then sends those.
+func (s *sender) growAndSend(r *request, members []split.Member) {
+	// A set whose period has expired would vanish between splits, and never be ready.
+	if !s.mayGoOn(r.set) || r.set.family.checkKept(r.set.lastDay) != nil {
+		return
+	}
+	sent := r.set.appendGrow(s.pipe.Batch(), len(members))
+	s.pipe.Then(func() error {
+		answer, err := r.set.parseReply(sent)
+		s.err = cmp.Or(s.err, err)
+		if answer.mustGrow {
+			s.growAndSend(r, members)
+		} else {
+			s.send(r, members)
+		}
+		return nil
+	})
+}
+
+// sendFolded sends r's one member in a script that it shares with concurrent calls on the
+// same large set. With 256 callers of Add, that is FOLDX times as fast as a conn.Op.
+func (s *sender) sendFolded(r *request) {
+	merger := &foldedWrites
+	if s.command == lookUp {
+		merger = &foldedLookUps
+	}
+	answer, err := merger.Do(s.ctx, r.set.family.client, r.set.root, foldGroup{set: r.set, command: s.command}, r.members[0])
+	s.err = err
+	s.follow(r, r.members, answer)
+}
+
+type foldGroup struct {
+	set     storedSet
+	command command
+}
+
+// maxFolded is as many members as always fit into one command, even if each is in another part.
+const maxFolded = maxScriptWork / (1 + workPerKey)
+
+var (
+	foldedWrites  = conn.Merger[foldGroup, split.Member, reply]{Writes: true, Max: maxFolded, Plan: planFolded}
+	foldedLookUps = conn.Merger[foldGroup, split.Member, reply]{Max: maxFolded, Plan: planFolded}
+)
+
+func planFolded(b *conn.Batch, g foldGroup, calls []*conn.Call[split.Member, reply]) func() error {
+	members := make([]split.Member, len(calls))
+	for i, call := range calls {
+		members[i] = call.In
+		members[i].Index = i
+	}
+	members = split.Sort(members)
+	sent := g.set.appendCommand(b, g.command, members)
+	return func() error {
+		answer, err := sent.reply()
+		for i := range answer.statuses {
+			calls[members[i].Index].Out = reply{statuses: answer.statuses[i : i+1], mustGrow: answer.mustGrow && i == 0}
+		}
+		return err
+	}
+}
