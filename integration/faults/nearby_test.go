@@ -20,12 +20,25 @@ func init() {
 			nearbyOpen(t, c, "plain", nearby.Config{}),
 			nearbyOpen(t, c, "split", nearby.Config{SplitFor: 24_000, TTL: time.Hour}),
 		}
+		dispatches := []*nearbyDispatch{nearbyOpenDispatch(t, c, "dispatch", 0), nearbyOpenDispatch(t, c, "split-dispatch", 24_000)}
+		zones := &nearbyZones{zones: suite.Must(nearby.OpenZones(t.Context(), c, "zones"))(t)}
 		return workload{
-			Step: func(ctx context.Context, _ int, r *rand.Rand) error { return fleets[r.IntN(2)].step(ctx, t, r) },
-			Verify: func(t *testing.T) {
-				for _, f := range fleets {
-					f.verify(t)
+			Step: func(ctx context.Context, worker int, r *rand.Rand) error {
+				switch r.IntN(4) {
+				case 0:
+					return dispatches[r.IntN(2)].step(ctx, t, r)
+				case 1:
+					return zones.step(ctx, t, worker, r)
+				default:
+					return fleets[r.IntN(2)].step(ctx, t, r)
 				}
+			},
+			Verify: func(t *testing.T) {
+				for i := range 2 {
+					fleets[i].verify(t)
+					dispatches[i].verify(t)
+				}
+				zones.verify(t)
 			},
 		}
 	}
