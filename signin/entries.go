@@ -72,7 +72,7 @@ func (c *core) readPages(ctx context.Context, columns []column, places []idmap.P
 	}
 	slices.Sort(shards)
 	for _, shard := range slices.Compact(shards) {
-		pipe.Then(c.shards.CheckWith(pipe.Batch(), shard))
+		pipe.Then(c.shards.Markers.CheckWith(pipe.Batch(), shard))
 	}
 	return pipe.Flush()
 }

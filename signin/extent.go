@@ -59,7 +59,7 @@ func (p *plan) endsWithUsers(ctx context.Context, suffixes []string) (first, las
 	for shard := range p.core.shards.Count {
 		cmd := pipe.Batch().Run(extentScript, p.core.keys(shard, suffixes))
 		pipe.Batch().AddWork(len(suffixes))
-		pipe.Then(p.core.shards.CheckWith(pipe.Batch(), shard))
+		pipe.Then(p.core.shards.Markers.CheckWith(pipe.Batch(), shard))
 		pipe.Then(func() error {
 			ends, err := cmd.Int64Slice()
 			for _, end := range ends {

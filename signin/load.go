@@ -135,7 +135,7 @@ func (l *loader[ID]) flush(ctx context.Context) error {
 }
 
 func (l *loader[ID]) writeShard(ctx context.Context, shard int) error {
-	if err := l.core.shards.Begin(ctx, shard); err != nil {
+	if err := l.core.shards.Markers.Make(ctx, shard); err != nil {
 		return err
 	}
 	w := &shardWriter{core: l.core, shard: shard, days: l.days}

@@ -172,7 +172,7 @@ func (w *shardWriter) flush(ctx context.Context) error {
 	w.uploads, w.keys, w.args, w.cost = nil, nil, nil, 0
 	merged, err := mergeScript.Run(ctx, w.core.client, merge)
 	if err == nil && merged == 0 {
-		return w.core.shards.Lost(w.shard)
+		return w.core.shards.Markers.Lost(w.shard)
 	}
 	w.sent = append(w.sent, merge.Bitmaps...) // After an error the writer is not used again.
 	return err

@@ -109,11 +109,11 @@ func (q query) describe(ctx context.Context, shards []int) ([][]content, error) 
 // describeKeys has pipe fill in the contents of some keys of a shard.
 func (q query) describeKeys(pipe *bulk.Pipe, shard int, keys []string, contents []*content) {
 	if len(keys) == 0 {
-		pipe.Then(q.core.shards.CheckWith(pipe.Batch(), shard))
+		pipe.Then(q.core.shards.Markers.CheckWith(pipe.Batch(), shard))
 		return
 	}
 	cmd := pipe.Batch().Run(describeScript, keys[:min(len(keys), keysPerScript)])
-	pipe.Then(q.core.shards.CheckWith(pipe.Batch(), shard))
+	pipe.Then(q.core.shards.Markers.CheckWith(pipe.Batch(), shard))
 	pipe.Then(func() error {
 		replies, err := cmd.Slice()
 		if err != nil {
@@ -222,7 +222,7 @@ func (q query) fetch(ctx context.Context, trip []stretch, memory *scanMemory) ([
 			}
 		}
 		if pipe.Batch().Len() > 0 || !q.onlyStored() {
-			pipe.Then(q.core.shards.CheckWith(pipe.Batch(), st.shard))
+			pipe.Then(q.core.shards.Markers.CheckWith(pipe.Batch(), st.shard))
 		}
 	}
 	start := time.Now()

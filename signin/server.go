@@ -151,7 +151,7 @@ func (q query) countOnServer(ctx context.Context, scripts []*serverScript, shard
 		for _, shard := range shards {
 			cmd := pipe.Batch().Run(countScript, q.core.keys(shard, script.suffixes), script.args...)
 			pipe.Batch().AddWork(int(script.cost / costPerWeight))
-			checkMarker := q.core.shards.CheckWith(pipe.Batch(), shard)
+			checkMarker := q.core.shards.Markers.CheckWith(pipe.Batch(), shard)
 			pipe.Then(func() error {
 				more, err := cmd.Int64Slice()
 				if errors.Is(err, redis.Nil) {

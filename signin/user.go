@@ -23,7 +23,7 @@ func (p *Population[ID]) locate(ctx context.Context, d *dataset, id ID) (idmap.P
 
 // write runs an operation that may give a mapped id its offset, and create keys for the user.
 func (c *core) write(ctx context.Context, op *conn.Op, place idmap.Place, call conn.OpCall) (conn.Reply, error) {
-	if err := c.shards.Begin(ctx, place.Shard); err != nil {
+	if err := c.shards.Markers.Make(ctx, place.Shard); err != nil {
 		return conn.Reply{}, err
 	}
 	for {
@@ -53,7 +53,7 @@ func (c *core) withUser(place idmap.Place, call conn.OpCall) conn.OpCall {
 	}
 	return conn.OpCall{
 		Keys: c.shards.AppendKeys(slices.Clip(call.Keys), place),
-		Args: append(slices.Clip(call.Args), c.shards.Mapped(), c.shards.Begun(place.Shard), user),
+		Args: append(slices.Clip(call.Args), c.shards.Mapped(), c.shards.Markers.Made(place.Shard), user),
 	}
 }
 
@@ -64,7 +64,7 @@ func (c *core) checkNotLost(place idmap.Place, reply conn.Reply) error {
 	}
 	status, err := reply.Int()
 	if status == idmap.StatusLost {
-		return c.shards.Lost(place.Shard)
+		return c.shards.Markers.Lost(place.Shard)
 	}
 	return err
 }
