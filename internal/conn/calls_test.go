@@ -87,14 +87,12 @@ func hold(ctx context.Context, spy *suite.Spy, key string) (release func(), resu
 // waiting is a context that tells when a call has begun to wait on it, and so is queued.
 type waiting struct {
 	context.Context
-	asked  int
+	once   sync.Once
 	queued func()
 }
 
 func (w *waiting) Done() <-chan struct{} {
-	if w.asked++; w.asked == 2 { // A Merger asks once while it queues the call.
-		w.queued()
-	}
+	w.once.Do(w.queued)
 	return w.Context.Done()
 }
 
