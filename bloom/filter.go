@@ -77,13 +77,9 @@ func Open(ctx context.Context, c *redisx.Client, name string, cfg Config) (_ *Fi
 	if err != nil {
 		return nil, err
 	}
-	// The layout vanishes when another process gives up creating the filter.
+	// A process that gives up creating the filter deletes the layout, so this may take several tries.
 	for range 3 {
-		f.openedID, err = f.openLayout(ctx, cfg, false)
-		if err != nil {
-			return nil, err
-		}
-		_, err = f.renew(ctx, toRead)
+		err = f.tryOpen(ctx, cfg)
 		if !errors.Is(err, ErrLost) {
 			break
 		}
@@ -101,6 +97,20 @@ func Open(ctx context.Context, c *redisx.Client, name string, cfg Config) (_ *Fi
 		_, _ = f.refresh(ctx, toWrite) // This only spares the first add a round trip.
 	}
 	return f, nil
+}
+
+// tryOpen opens the layout, and waits until it names a layer. It returns ErrLost
+// if the layout was deleted meanwhile, whether or not another has taken its place.
+func (f *Filter) tryOpen(ctx context.Context, cfg Config) (err error) {
+	f.openedID, err = f.openLayout(ctx, cfg, false)
+	if err != nil {
+		return err
+	}
+	st, err := f.renew(ctx, toRead)
+	if err == nil && st.id != f.openedID {
+		return errLost("the layout")
+	}
+	return err
 }
 
 // openLayout compares cfg with the layout, or stores it, and returns the layout's id.

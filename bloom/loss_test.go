@@ -333,3 +333,26 @@ func TestOpenAfterADeadCreator(t *testing.T) {
 	holds(t, slow, "x")
 	tidy(t, e)
 }
+
+// A process that gives up creating a filter deletes the layout, and a third may store a new one at once.
+func TestOpenWhileTheLayoutIsReplaced(t *testing.T) {
+	t.Parallel()
+	e := suite.New(t)
+	for n := 0; ; n++ {
+		e.Flush(t)
+		var slow *bloom.Filter
+		spy := e.Spy(t)
+		_, thaw := frozen(t, spy, n, func(ctx context.Context) (err error) {
+			slow, err = bloom.Open(ctx, spy.Client, "f", several)
+			return err
+		})
+		if len(shardKeys(t, e)) > 0 {
+			return
+		}
+		suite.OK(t, e.Admin.Del(t.Context(), layoutKey(e)).Err())
+		third := open(t, e, several)
+		suite.OK(t, thaw())
+		suite.OK(t, slow.Add(t.Context(), "x"))
+		holds(t, third, "x")
+	}
+}
