@@ -8,8 +8,6 @@ import (
 	"slices"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/tallybit/tallybit/internal/bulk"
 	"github.com/tallybit/tallybit/redisx"
 )
@@ -32,34 +30,6 @@ func (x *Index) Load(ctx context.Context, items iter.Seq2[Item, error]) (_ redis
 		report.Reject(late.Position, late.Err)
 	}
 	report.Rejected += l.late.Rejected - int64(len(l.late.Rejections))
-	return report, err
-}
-
-// backgroundWriter lets a load prepare its next items while Redis stores the last.
-type backgroundWriter struct {
-	group  errgroup.Group
-	stored int64 // The group owns this until it is done.
-}
-
-// start waits for the last write, and starts the next.
-func (w *backgroundWriter) start(items int, write func() error) error {
-	if err := w.group.Wait(); err != nil {
-		return err
-	}
-	w.group.Go(func() error {
-		if err := write(); err != nil {
-			return err
-		}
-		w.stored += int64(items)
-		return nil
-	})
-	return nil
-}
-
-// finish waits for the last write, and corrects the results of bulk.Load, which takes a write that has started for done.
-func (w *backgroundWriter) finish(report redisx.LoadReport, err error) (redisx.LoadReport, error) {
-	err = cmp.Or(err, w.group.Wait())
-	report.Stored = w.stored
 	return report, err
 }
 

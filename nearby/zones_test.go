@@ -2,6 +2,7 @@ package nearby_test
 
 import (
 	"errors"
+	"io"
 	"math"
 	"math/rand/v2"
 	"slices"
@@ -261,6 +262,19 @@ func TestZonesLoadAndLostReplies(t *testing.T) {
 	suite.OK(t, z.Remove(ctx, long, "{}*\xff", long))
 	zonesAt(t, z, 0.5, 0.5, "a\x00")
 	zonesAt(t, z, 0.5, 5.5, "a")
+}
+
+func TestZonesLoadReportsBothFailures(t *testing.T) {
+	t.Parallel()
+	e := suite.New(t)
+	openZones(t, e.Client)
+	z := openZones(t, suite.Must(redisx.New(e.Redis, redisx.Config{Prefix: e.Prefix, ReadOnly: true}))(t))
+	report, err := z.Load(t.Context(), func(yield func(nearby.Zone, error) bool) {
+		_ = yield(nearby.Zone{ID: "a", Polygon: nearby.Polygon{zoneBox(0, 0, 1, 1)}}, nil) && yield(nearby.Zone{}, io.ErrUnexpectedEOF)
+	})
+	suite.Is(t, err, io.ErrUnexpectedEOF)
+	suite.Is(t, err, redisx.ErrInvalid, "ReadOnly")
+	suite.Equal(t, report.Stored, 0)
 }
 
 func TestZonesBadInput(t *testing.T) {
