@@ -21,7 +21,7 @@ type access struct {
 }
 
 // accessBlocks reads or writes the items block by block, and returns each one's result.
-// plan makes the commands, for a run of a batch or for the single items of concurrent calls.
+// A single item joins those of concurrent calls, and more get round trips of their own.
 func (f *Filter) accessBlocks(ctx context.Context, layers *layerSet, policy conn.Policy, hashes []uint64) ([]result, error) {
 	a := access{layers: layers, policy: policy, hasBitfield: f.hasBitfield}
 	if len(hashes) == 1 {
@@ -35,12 +35,11 @@ func (f *Filter) accessBlocks(ctx context.Context, layers *layerSet, policy conn
 	found := make([]result, len(hashes))
 	return found, inParallel(len(hashes), itemsPerTrip, func(first, end int) error {
 		var b conn.Batch
-		decode := a.plan(&b, hashes[first:end], found[first:end])
+		finish := a.plan(&b, hashes[first:end], found[first:end])
 		if err := f.client.Do(ctx, &b); err != nil {
 			return err
 		}
-		decode()
-		return nil
+		return finish()
 	})
 }
 
@@ -56,15 +55,11 @@ func planCalls(b *conn.Batch, a access, calls []*conn.Call[uint64, []result]) fu
 	for i, call := range calls {
 		hashes[i], call.Out = call.In, found[i:i+1]
 	}
-	decode := a.plan(b, hashes, found)
-	return func() error {
-		decode()
-		return nil
-	}
+	return a.plan(b, hashes, found)
 }
 
-// plan adds the commands for the items to b. Once they have succeeded, decode ORs each item's result into found.
-func (a access) plan(b *conn.Batch, hashes []uint64, found []result) (decode func()) {
+// plan adds the commands for the items to b. Once they have succeeded, finish ORs each item's result into found.
+func (a access) plan(b *conn.Batch, hashes []uint64, found []result) (finish func() error) {
 	var writes []shardWrite
 	readFrom, policy := a.layers.all, a.policy
 	if policy.Writes {
@@ -72,15 +67,16 @@ func (a access) plan(b *conn.Batch, hashes []uint64, found []result) (decode fun
 		readFrom, policy = a.layers.earlier(), conn.Read
 	}
 	reads := planReads(b, policy, readFrom, hashes)
-	return func() {
+	return func() error {
 		for _, w := range writes {
 			w.decode(a.layers.current.Hashes, found)
 		}
 		for i := range reads {
 			r := &reads[i]
 			block, _ := r.cmd.Bytes() // The batch succeeded.
-			found[r.item] |= a.layers.meaning(r.layer, readFrom[r.layer].lookUpInBlock(block, hashes[r.item]))
+			found[r.item] |= a.layers.resultForSet(r.layer, readFrom[r.layer].lookUpInBlock(block, hashes[r.item]))
 		}
+		return nil
 	}
 }
 

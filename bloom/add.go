@@ -16,8 +16,9 @@ import (
 
 // The usual add, of one item to a filter that has room, goes like this:
 //
-//	add, admit           wait, if very many adds of this process are under way
+//	writer.add, admit    wait, if very many adds of this process are under way
 //	onCurrent            takes the layers from the last layout that was read
+//	addToCurrent         does not ask for room, as the batch is small
 //	addUpTo, write       choose BITFIELD, as there are few items
 //	accessBlocks         waits for the next round trip, with any concurrent calls
 //	planWrites           turns each hash into a shard and bits, and builds the BITFIELD
@@ -44,10 +45,9 @@ func (f *Filter) Load(ctx context.Context, items iter.Seq2[string, error]) (_ re
 	ctx, call := f.client.Begin(ctx, "bloom.Load", f.name)
 	defer call.End(&err)
 	w := writer{filter: f}
-	report, err := loadChunks(ctx, items, totalCapacity(f.latest.Load().layers.present()), func(hashes []uint64) error {
+	return loadChunks(ctx, items, totalCapacity(f.latest.Load().layers.present()), func(hashes []uint64) error {
 		return w.withUnknownOutcome(w.add(ctx, hashes))
 	})
-	return report, err
 }
 
 // loadChunks passes the hashes of items to store. Each chunk may move the whole filter
@@ -175,7 +175,7 @@ func (w *writer) write(ctx context.Context, layers *layerSet, policy conn.Policy
 	w.wrote = w.wrote || err == nil
 	found := union(each)
 	if found.has(lost) {
-		f.discardStrays(ctx, l, hashes)
+		f.deleteStrayKeys(ctx, l, hashes)
 	}
 	return found, err
 }

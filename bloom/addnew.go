@@ -16,14 +16,14 @@ import (
 func (f *Filter) AddNew(ctx context.Context, item string) (isNew bool, err error) {
 	ctx, call := f.client.Begin(ctx, "bloom.AddNew", f.name)
 	defer call.End(&err)
-	a := newItem{writer: writer{filter: f}, hashes: hashAll([]string{item})}
+	a := addNewCall{writer: writer{filter: f}, hashes: hashAll([]string{item})}
 	isNew, err = a.run(ctx)
 	return isNew && err == nil, a.writer.withUnknownOutcome(err)
 }
 
-// newItem is one call of AddNew. The caller who first sets the item's bits in the
-// current layer wins. All else here is for a layer that gives way during the call.
-type newItem struct {
+// addNewCall is one call of AddNew. The caller who first sets the item's bits in the
+// current layer wins. The rest of this file deals with a layer that is replaced during the call.
+type addNewCall struct {
 	writer writer
 	hashes []uint64 // This holds just the one item.
 
@@ -34,7 +34,7 @@ type newItem struct {
 	wonEarly bool
 }
 
-func (a *newItem) run(ctx context.Context) (bool, error) {
+func (a *addNewCall) run(ctx context.Context) (bool, error) {
 	f := a.writer.filter
 	done, err := f.admit(ctx, 1)
 	if err != nil {
@@ -48,15 +48,15 @@ func (a *newItem) run(ctx context.Context) (bool, error) {
 	isNew := !found.has(held | heldLastWindow)
 	// If this call won in one layer and not in its successor, whoever came first there may
 	// have been told "old" because of this call. Then nobody was told "new", and false would
-	// lose the item. After a growth that cannot be: who finds the item in an older layer writes nothing.
+	// lose the item. A growth cannot cause this: a caller who finds the item in an older layer writes nothing.
 	outgrown := st.layers.earlier()[st.layers.previous:]
 	unsure := a.wonIn != nil && !isNew && a.wonIn.in(outgrown) < 0
 	if st.rebuilding() {
-		rivalled, err := a.addToRebuild(ctx, st)
+		raced, err := a.addToRebuild(ctx, st)
 		if err != nil {
 			return false, err
 		}
-		unsure = unsure || isNew && rivalled
+		unsure = unsure || isNew && raced
 	}
 	if err := f.checkLoss(st, found); err != nil {
 		return false, err
@@ -71,7 +71,7 @@ func (a *newItem) run(ctx context.Context) (bool, error) {
 }
 
 // try adds the item to the current layer, unless an older one holds it.
-func (a *newItem) try(ctx context.Context, all *layerSet) (found result, err error) {
+func (a *addNewCall) try(ctx context.Context, all *layerSet) (found result, err error) {
 	layers := all
 	if a.wonIn != nil {
 		layers = all.after(a.wonIn) // This call would find its own write there.
@@ -102,12 +102,12 @@ func (a *newItem) try(ctx context.Context, all *layerSet) (found result, err err
 
 // addToRebuild writes the item to the layer that a Rebuild is filling. It reports whether
 // that layer has taken over, and another caller may have been told "new" there.
-func (a *newItem) addToRebuild(ctx context.Context, st *state) (rivalled bool, err error) {
+func (a *addNewCall) addToRebuild(ctx context.Context, st *state) (raced bool, err error) {
 	found, err := a.writer.write(ctx, st.next.alone, conn.Once, a.hashes)
 	if err != nil || found == notHeld || a.wonIn == nil {
 		return false, err
 	}
-	after, err := a.writer.filter.refresh(ctx, toRead)
+	after, err := a.writer.filter.readLayout(ctx, toRead)
 	if err != nil {
 		return false, err
 	}

@@ -85,12 +85,12 @@ func (b *build) run(ctx context.Context, fill func() error) (err error) {
 			return err
 		}
 	}
-	if err := b.checkWhole(ctx); err != nil {
+	if err := b.checkNewShards(ctx); err != nil {
 		return err
 	}
 	b.changes[fieldCurrent] = b.top().name
 	b.changes[fieldOlder] = strings.Join(layerNames(slices.Concat(b.kept, b.made[:len(b.made)-1])), " ")
-	after, err := f.swap(ctx, b.expected, b.changes, b.ttl)
+	after, err := f.swapLayout(ctx, b.expected, b.changes, b.ttl)
 	switched = err == nil && b.top().in(after.layers.all) >= 0
 	if !switched {
 		return cmp.Or(err, ErrOvertaken)
@@ -101,7 +101,7 @@ func (b *build) run(ctx context.Context, fill func() error) (err error) {
 // claim names the build's newest layer in the layout.
 func (b *build) claim(ctx context.Context, ttl time.Duration) (*state, error) {
 	name := b.top().name
-	st, err := b.filter.swap(ctx, b.expected, fields{b.claimField: name}, ttl)
+	st, err := b.filter.swapLayout(ctx, b.expected, fields{b.claimField: name}, ttl)
 	if err != nil || st.fields[b.claimField] != name {
 		return nil, cmp.Or(err, ErrOvertaken)
 	}
@@ -123,8 +123,11 @@ func (b *build) prepare(ctx context.Context, claimed *state) error {
 	if err := f.unregister(ctx, dead); err != nil {
 		return err
 	}
-	if err := b.allocate(ctx); err != nil || claimed.layers.current == nil {
+	if err := b.allocate(ctx); err != nil {
 		return err
+	}
+	if claimed.layers.current == nil {
+		return nil
 	}
 	b.flagged = claimed.layers.current
 	return b.supersede(ctx, b.flagged)
@@ -149,15 +152,15 @@ func (b *build) extend(ctx context.Context, l *layer) error {
 }
 
 func (b *build) allocate(ctx context.Context) error {
-	return b.changeFlag(ctx, createShardScript, b.top(), blocks.Live)
+	return b.runOnShards(ctx, createShardScript, b.top(), blocks.Live)
 }
 
 func (b *build) supersede(ctx context.Context, l *layer) error {
-	return b.changeFlag(ctx, supersedeShardScript, l, blocks.Superseded)
+	return b.runOnShards(ctx, supersedeShardScript, l, blocks.Superseded)
 }
 
-// changeFlag runs a function of shard.lua on each shard of l.
-func (b *build) changeFlag(ctx context.Context, script *conn.Script, l *layer, flag byte) error {
+// runOnShards runs a function of shard.lua on each shard of l, with the flag that it is to set or clear.
+func (b *build) runOnShards(ctx context.Context, script *conn.Script, l *layer, flag byte) error {
 	const patternBytes = 8 << 10 // This is how much of a shard the script writes at a time.
 	pattern := make([]byte, patternBytes/l.BlockBytes*l.BlockBytes)
 	l.SetFlags(pattern, flag)
@@ -171,9 +174,9 @@ func (b *build) changeFlag(ctx context.Context, script *conn.Script, l *layer, f
 	return pipe.Flush()
 }
 
-// checkWhole checks that no shard of the new layers is lost, and starts the TTLs afresh.
+// checkNewShards checks that no shard of the new layers is lost, and starts the TTLs afresh.
 // The layout's starts last, with the switch, so that no key outlives it.
-func (b *build) checkWhole(ctx context.Context) error {
+func (b *build) checkNewShards(ctx context.Context) error {
 	pipe := bulk.NewPipe(ctx, b.filter.client, bulk.DefaultWeight)
 	restartTTL := func(key string) {
 		if b.ttl != 0 {
@@ -204,7 +207,7 @@ var errNewShardLost = errLost("a shard of the new filter")
 // It may find that the switch was made after all, and only its reply lost.
 func (b *build) giveUp(ctx context.Context, cause error) (switched bool, err error) {
 	f := b.filter
-	before, err := f.refresh(ctx, toRead)
+	before, err := f.readLayout(ctx, toRead)
 	if err != nil {
 		return false, cause
 	}
@@ -220,7 +223,7 @@ func (b *build) giveUp(ctx context.Context, cause error) (switched bool, err err
 			withdrawal[name] = ""
 		}
 	}
-	st, err := f.swap(ctx, fields{fieldID: b.expected[fieldID], b.claimField: claim}, withdrawal, 0)
+	st, err := f.swapLayout(ctx, fields{fieldID: b.expected[fieldID], b.claimField: claim}, withdrawal, 0)
 	switch {
 	case err != nil:
 		return false, cause
@@ -233,7 +236,7 @@ func (b *build) giveUp(ctx context.Context, cause error) (switched bool, err err
 	}
 	_ = f.unlink(ctx, b.made)
 	if b.flagged != nil && b.flagged.name == st.fields[fieldCurrent] {
-		_ = b.changeFlag(ctx, reinstateShardScript, b.flagged, blocks.Superseded)
+		_ = b.runOnShards(ctx, reinstateShardScript, b.flagged, blocks.Superseded)
 	}
 	return false, cause
 }

@@ -49,9 +49,9 @@ type Filter struct {
 	maxBytes    int64
 	localBytes  int64
 
-	latest   atomic.Pointer[state] // the layout's latest read, decoded
-	decoding sync.Mutex            // is held while latest is replaced
-	renewals share.Calls[purpose, *state]
+	latest     atomic.Pointer[state]        // the layout's latest read, decoded
+	decoding   sync.Mutex                   // is held while latest is replaced
+	layerWaits share.Calls[purpose, *state] // lets concurrent callers share one ensureLayer
 }
 
 // Open returns the filter called name, and allocates it if it is new. Settings that
@@ -93,8 +93,8 @@ func Open(ctx context.Context, c *redisx.Client, name string, cfg Config) (_ *Fi
 	if err := f.upgrade(ctx); err != nil {
 		return nil, err
 	}
-	if !f.latest.Load().read.Replicated() {
-		_, _ = f.refresh(ctx, toWrite) // This only spares the first add a round trip.
+	if !f.latest.Load().snapshot.Replicated() {
+		_, _ = f.readLayout(ctx, toWrite) // This only spares the first add a round trip.
 	}
 	return f, nil
 }
@@ -106,7 +106,7 @@ func (f *Filter) tryOpen(ctx context.Context, cfg Config) (err error) {
 	if err != nil {
 		return err
 	}
-	st, err := f.renew(ctx, toRead)
+	st, err := f.ensureLayer(ctx, toRead)
 	if err == nil && st.id != f.openedID {
 		return errLost("the layout")
 	}
@@ -117,7 +117,7 @@ func (f *Filter) tryOpen(ctx context.Context, cfg Config) (err error) {
 // Where an earlier layout was lost, as the caller knows or the register shows, the
 // new one names a layer that has no keys, so that the filter stays lost.
 func (f *Filter) openLayout(ctx context.Context, cfg Config, wasLost bool) (string, error) {
-	st, err := f.refresh(ctx, toRead)
+	st, err := f.readLayout(ctx, toRead)
 	if err != nil {
 		return "", err
 	}
@@ -125,22 +125,22 @@ func (f *Filter) openLayout(ctx context.Context, cfg Config, wasLost bool) (stri
 		cfg.Capacity, cfg.ErrorRate = 0, 0 // The filter has this size, or had it before a Rebuild.
 	}
 	// The stored settings serve as defaults, in case the layout vanishes at this moment.
-	whole := Config{
+	filled := Config{
 		Capacity:  cmp.Or(cfg.Capacity, st.config.Capacity),
 		ErrorRate: cmp.Or(cfg.ErrorRate, st.config.ErrorRate, DefaultErrorRate),
 		Window:    cmp.Or(cfg.Window, st.config.Window),
 		TTL:       cmp.Or(cfg.TTL, st.config.TTL),
 	}
-	if whole.Window != 0 && st.now.IsZero() {
+	if filled.Window != 0 && st.now.IsZero() {
 		return "", errors.New("a rotating filter goes by the server's clock, and the server refuses TIME")
 	}
-	if whole.Capacity == 0 {
+	if filled.Capacity == 0 {
 		missing := redisx.Errorf(redisx.ErrNotFound, "no filter of this name is stored")
 		return "", redisx.Errorf(redisx.ErrInvalid, "%w, and a new one needs a capacity from 1 to %d", missing, int64(MaxCapacity))
 	}
 	var lostLayer string
 	if st.id == "" {
-		first, err := f.firstLayer(whole) // This also refuses a size that is past the limits.
+		first, err := f.firstLayer(filled) // This also refuses a size that is past the limits.
 		if err != nil {
 			return "", err
 		}
@@ -155,17 +155,17 @@ func (f *Filter) openLayout(ctx context.Context, cfg Config, wasLost bool) (stri
 	layout, err := f.space.Open(ctx, store.Spec{NoticesLoss: true, Fields: []store.Field{
 		{Name: fieldCurrent, Default: lostLayer},
 		{Name: fieldHash, Want: "xxh64"},
-		withSetter(store.IntField(fieldCapacity, cfg.Capacity, whole.Capacity), "Rebuild"),
-		withSetter(field(fieldRate, cfg.ErrorRate, whole.ErrorRate, formatRate), "Rebuild"),
-		field(fieldWindow, cfg.Window, whole.Window, time.Duration.String),
-		field(fieldTTL, cfg.TTL, whole.TTL, time.Duration.String),
-		store.IntField(fieldEpoch, 0, whole.windowAt(st.now.UnixMilli())),
+		withSetter(store.IntField(fieldCapacity, cfg.Capacity, filled.Capacity), "Rebuild"),
+		withSetter(field(fieldRate, cfg.ErrorRate, filled.ErrorRate, formatRate), "Rebuild"),
+		field(fieldWindow, cfg.Window, filled.Window, time.Duration.String),
+		field(fieldTTL, cfg.TTL, filled.TTL, time.Duration.String),
+		store.IntField(fieldEpoch, 0, filled.windowAt(st.now.UnixMilli())),
 	}})
 	if err != nil {
 		return "", err
 	}
-	if whole.TTL != 0 && lostLayer != "" { // No build will give the layout its TTL.
-		_, err = f.swap(ctx, fields{fieldCurrent: lostLayer}, nil, whole.TTL)
+	if filled.TTL != 0 && lostLayer != "" { // No build will give the layout its TTL.
+		_, err = f.swapLayout(ctx, fields{fieldCurrent: lostLayer}, nil, filled.TTL)
 	}
 	return layout.ID(), err
 }
@@ -193,6 +193,6 @@ func (f *Filter) Drop(ctx context.Context) (err error) {
 	if err := f.space.Drop(ctx); err != nil {
 		return err
 	}
-	_, err = f.refresh(ctx, toRead) // This ends the local copy at once.
+	_, err = f.readLayout(ctx, toRead) // This ends the local copy at once.
 	return err
 }

@@ -32,7 +32,7 @@ func (f *Filter) room(ctx context.Context, l *layer) (int, error) {
 // declareFull records that the current layer is full.
 func (f *Filter) declareFull(ctx context.Context, st *state) error {
 	name := st.layers.current.name
-	_, err := f.swap(ctx, fields{fieldID: st.id, fieldCurrent: name}, fields{fieldFull: name}, 0)
+	_, err := f.swapLayout(ctx, fields{fieldID: st.id, fieldCurrent: name}, fields{fieldFull: name}, 0)
 	return err
 }
 
@@ -40,8 +40,8 @@ func (f *Filter) declareFull(ctx context.Context, st *state) error {
 // that it works for any number of processes, even if each adds only one item.
 func (f *Filter) sometimesCheckFull(ctx context.Context, st *state, added int) {
 	l := st.layers.current
-	// So many checks fall in a layer's life. Each bit of an item makes the error rate
-	// rise faster past the capacity; this many let it rise by about 2% on average.
+	// This is the expected number of checks in a layer's life. The more bits an item has, the faster
+	// the error rate rises past the capacity. With this many checks it rises by about 2% on average.
 	checks := 32 * int64(l.Hashes)
 	if mathrand.Int64N(l.capacity) >= int64(added)*checks {
 		return

@@ -91,7 +91,8 @@ func (g *guard) warn(ctx context.Context, cause string) {
 	if last != nil && now.Sub(*last).Abs() < guardWarnEvery {
 		return
 	}
-	if g.warned.CompareAndSwap(last, &now) {
+	isFirst := g.warned.CompareAndSwap(last, &now)
+	if isFirst {
 		slog.WarnContext(ctx, "bloom: a Guard is letting every key through", "filter", g.filter.name, "cause", cause)
 	}
 }

@@ -101,7 +101,7 @@ func totalBytes(layers []*layer) (sum int64) {
 // A filter that has neither grown nor rotated has just one.
 type layerSet struct {
 	all      []*layer
-	previous int    // So many of them are from a rotating filter's last window.
+	previous int    // The first so many are from a rotating filter's last window.
 	current  *layer // The last one takes the adds.
 }
 

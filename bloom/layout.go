@@ -38,7 +38,7 @@ func (f *Filter) onCurrent(ctx context.Context, why purpose, op func(*state) (re
 		if !found.has(superseded|lost|lostEarlier) && used.next == nil && !f.mayBeOutdated(used) {
 			return used, found, nil
 		}
-		st, err := f.refresh(ctx, why)
+		st, err := f.readLayout(ctx, why)
 		if err != nil {
 			return nil, 0, err
 		}
@@ -58,25 +58,25 @@ func (f *Filter) readCurrent(ctx context.Context, op func(*state) (result, error
 }
 
 // ready returns a state that is fit for the purpose, which is nearly always the last one read.
-// Otherwise it waits for renew, which concurrent callers share.
+// Otherwise it waits for ensureLayer, which concurrent callers share.
 func (f *Filter) ready(ctx context.Context, why purpose) (*state, error) {
 	if err := f.layout.Recheck(ctx); err != nil {
 		return nil, err
 	}
-	st, err := f.decode(f.layout.Latest())
+	st, err := f.stateOf(f.layout.Latest())
 	if err != nil {
 		return nil, err
 	}
-	if !f.mayBeOutdated(st) && (why == toRead || st.read.Replicated() && !st.full) {
+	if !f.mayBeOutdated(st) && (why == toRead || st.snapshot.Replicated() && !st.full) {
 		return st, nil
 	}
 	conn.NoteReached(ctx)
-	return f.renewals.Do(ctx, why, func(ctx context.Context) (*state, error) {
+	return f.layerWaits.Do(ctx, why, func(ctx context.Context) (*state, error) {
 		// A new layer is finished even if every caller has a short deadline.
 		limit := time.Minute + 4*growthFactor*timeToAllocate(totalBytes(st.layers.present()))
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), limit)
 		defer cancel()
-		return f.renew(ctx, why)
+		return f.ensureLayer(ctx, why)
 	})
 }
 
@@ -106,39 +106,39 @@ func (f *Filter) checkLoss(st *state, found result) error {
 	return nil
 }
 
-// refresh returns the layout as it is at some time after the call began.
-func (f *Filter) refresh(ctx context.Context, why purpose) (*state, error) {
-	read, err := f.layout.Read(ctx, why == toWrite)
+// readLayout returns the layout as it is at some time after the call began.
+func (f *Filter) readLayout(ctx context.Context, why purpose) (*state, error) {
+	snapshot, err := f.layout.Read(ctx, why == toWrite)
 	if err != nil {
 		return nil, err
 	}
-	return f.decode(read)
+	return f.stateOf(snapshot)
 }
 
-// swap is store.Layout.Swap, with the result decoded.
-func (f *Filter) swap(ctx context.Context, expected, changes fields, ttl time.Duration) (*state, error) {
-	read, err := f.layout.Swap(ctx, expected, changes, ttl)
+// swapLayout is store.Layout.Swap, with the result decoded.
+func (f *Filter) swapLayout(ctx context.Context, expected, changes fields, ttl time.Duration) (*state, error) {
+	snapshot, err := f.layout.Swap(ctx, expected, changes, ttl)
 	if err != nil {
 		return nil, err
 	}
-	return f.decode(read)
+	return f.stateOf(snapshot)
 }
 
-// decode returns the state for a read of the layout. It keeps that of the latest read.
-func (f *Filter) decode(read *store.Snapshot) (*state, error) {
-	if last := f.latest.Load(); last.read == read {
+// stateOf decodes a snapshot of the layout. The state of the latest one is cached in f.latest.
+func (f *Filter) stateOf(snapshot *store.Snapshot) (*state, error) {
+	if last := f.latest.Load(); last.snapshot == snapshot {
 		return last, nil
 	}
 	f.decoding.Lock()
 	defer f.decoding.Unlock()
 	last := f.latest.Load()
-	st, err := parseState(f.space, read.Fields(), last)
+	st, err := parseState(f.space, snapshot.Fields(), last)
 	if err != nil {
 		return nil, err
 	}
-	st.read = read
-	st.now, st.asked = read.ServerTime()
-	if read == f.layout.Latest() {
+	st.snapshot = snapshot
+	st.now, st.asked = snapshot.ServerTime()
+	if snapshot == f.layout.Latest() {
 		if f.localBytes > 0 && !slices.Equal(st.layers.all, last.layers.all) {
 			resetCopies(st.layers.all, f.localBytes)
 		}

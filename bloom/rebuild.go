@@ -65,7 +65,7 @@ func (st *state) grownCapacity() int64 {
 
 // rebuildable returns the state that a Rebuild or Import starts from. It stores a lost layout again.
 func (f *Filter) rebuildable(ctx context.Context) (*state, error) {
-	st, err := f.refresh(ctx, toRead)
+	st, err := f.readLayout(ctx, toRead)
 	switch {
 	case err != nil:
 		return nil, err
@@ -77,12 +77,12 @@ func (f *Filter) rebuildable(ctx context.Context) (*state, error) {
 			return nil, err
 		}
 		// The Config that created the lost filter must open this one too.
-		_, err = f.swap(ctx, fields{fieldID: id, fieldSizes: ""}, fields{fieldSizes: formatSizes(st.sizes)}, 0)
+		_, err = f.swapLayout(ctx, fields{fieldID: id, fieldSizes: ""}, fields{fieldSizes: formatSizes(st.sizes)}, 0)
 		if err != nil {
 			return nil, err
 		}
 	}
-	return f.renew(ctx, toRead)
+	return f.ensureLayer(ctx, toRead)
 }
 
 // newRebuild returns a build that replaces all layers, and gives the filter a size.
@@ -152,7 +152,7 @@ func (f *Filter) MarkBuilt(ctx context.Context) (err error) {
 	if _, err := f.stats(ctx); err != nil { // This finds any lost shard.
 		return err
 	}
-	st, err := f.swap(ctx, fields{fieldID: f.openedID}, fields{fieldComplete: "1"}, 0)
+	st, err := f.swapLayout(ctx, fields{fieldID: f.openedID}, fields{fieldComplete: "1"}, 0)
 	if err != nil {
 		return err
 	}

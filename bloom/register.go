@@ -54,7 +54,7 @@ func (f *Filter) sweep(ctx context.Context, own *layer) (deadNames []string, err
 	if err != nil {
 		return nil, err
 	}
-	st, err := f.refresh(ctx, toWrite)
+	st, err := f.readLayout(ctx, toWrite)
 	if err != nil || st.rebuilding() && st.next.name != own.name {
 		return nil, err
 	}

@@ -27,9 +27,9 @@ func flagsResult(flags int64) result {
 	return [...]result{lost, lost, 0, superseded}[flags&3]
 }
 
-// meaning turns what was found in layer i into what that means for the whole set.
+// resultForSet turns what was found in layer i into what that means for the whole set.
 // Only the current layer can be superseded: the others always have that flag.
-func (s *layerSet) meaning(i int, found result) result {
+func (s *layerSet) resultForSet(i int, found result) result {
 	switch {
 	case i == len(s.all)-1:
 		return found

@@ -67,7 +67,7 @@ func (f *Filter) readShards(ctx context.Context, layers *layerSet, policy conn.P
 		r, l := reads[i], layers.all[reads[i].layer]
 		l.fetchShard(pipe, policy, r.group.Shard, func(data []byte) error {
 			for n, hash := range r.group.Hashes {
-				r.results[n] = layers.meaning(r.layer, l.lookUpInBlock(l.BlockIn(data, hash), hash))
+				r.results[n] = layers.resultForSet(r.layer, l.lookUpInBlock(l.BlockIn(data, hash), hash))
 			}
 			return nil
 		})
@@ -103,9 +103,9 @@ func (l *layer) merge(shard int, data []byte) bulk.Merge {
 	return bulk.Merge{Keys: []string{l.keys[shard]}, Bitmaps: [][]byte{data}}
 }
 
-// discardStrays deletes the keys that BITFIELD made where shards were missing.
+// deleteStrayKeys deletes the keys that BITFIELD made where shards were missing.
 // They have no TTL, and take memory. They mislead nobody, so a failure is no error.
-func (f *Filter) discardStrays(ctx context.Context, l *layer, hashes []uint64) {
+func (f *Filter) deleteStrayKeys(ctx context.Context, l *layer, hashes []uint64) {
 	var b conn.Batch
 	for _, group := range l.ByShard(hashes) {
 		b.Run(discardShardScript, []string{l.keys[group.Shard]})

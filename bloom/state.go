@@ -19,9 +19,9 @@ type fields = map[string]string
 // state is the layout as it was read at one time. An old one does no harm: see onCurrent.
 // keys.go says what the fields mean.
 type state struct {
-	read  *store.Snapshot
-	now   time.Time   // the server's time
-	asked conn.Moment // when the read began, which is no later than now
+	snapshot *store.Snapshot
+	now      time.Time   // the server's time
+	asked    conn.Moment // when the read began, which is no later than now
 
 	fields fields
 	id     string // If it is empty the layout is gone, and config and sizes are the last ones known.

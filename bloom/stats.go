@@ -33,7 +33,7 @@ func (f *Filter) Stats(ctx context.Context) (_ Stats, err error) {
 }
 
 func (f *Filter) stats(ctx context.Context) (stats Stats, err error) {
-	if _, err := f.refresh(ctx, toRead); err != nil {
+	if _, err := f.readLayout(ctx, toRead); err != nil {
 		return Stats{}, err
 	}
 	st, err := f.readCurrent(ctx, func(st *state) (found result, err error) {
@@ -53,12 +53,12 @@ func (f *Filter) measureAll(ctx context.Context, st *state) (stats Stats, found 
 		if err != nil {
 			return Stats{}, 0, err
 		}
-		found |= st.layers.meaning(i, u.found)
+		found |= st.layers.resultForSet(i, u.found)
 		stats.Layers++
 		stats.Bytes += l.Bytes()
 		stats.Shards += len(l.keys)
 		stats.Fill = u.fill // The newest layer comes last.
-		if st.layers.meaning(i, held).has(st.remembered()) {
+		if st.layers.resultForSet(i, held).has(st.remembered()) {
 			stats.ErrorRate += l.ErrorRate(l.Load(u.fill)) * (1 - stats.ErrorRate)
 		}
 		if i >= st.layers.previous && st.windowsBehind(0) <= 0 {

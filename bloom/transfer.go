@@ -43,7 +43,7 @@ func (h header) shape() blocks.Shape {
 func (f *Filter) Export(ctx context.Context, w io.Writer) (err error) {
 	ctx, call := f.client.Begin(ctx, "bloom.Export", f.name)
 	defer call.End(&err)
-	st, err := f.renew(ctx, toRead)
+	st, err := f.ensureLayer(ctx, toRead)
 	if err != nil {
 		return err
 	}
@@ -91,7 +91,7 @@ func (f *Filter) exportLayer(ctx context.Context, l *layer, w io.Writer) error {
 }
 
 func (f *Filter) explainMissing(ctx context.Context, l *layer) error {
-	st, err := f.refresh(ctx, toRead)
+	st, err := f.readLayout(ctx, toRead)
 	if err == nil && st.built && l.in(st.layers.present()) < 0 {
 		return ErrOvertaken
 	}

@@ -14,6 +14,6 @@ func (f *Filter) upgrade(ctx context.Context) error {
 	if st.fields[fieldBuilt] != "1" {
 		return nil
 	}
-	_, err := f.swap(ctx, fields{fieldID: st.id}, fields{fieldComplete: "1", fieldBuilt: ""}, 0)
+	_, err := f.swapLayout(ctx, fields{fieldID: st.id}, fields{fieldComplete: "1", fieldBuilt: ""}, 0)
 	return err
 }

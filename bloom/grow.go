@@ -28,16 +28,16 @@ func pause(waitingSince time.Time) {
 	time.Sleep(time.Millisecond + rand.N(time.Millisecond+min(time.Since(waitingSince)/2, 30*time.Millisecond)))
 }
 
-// renew returns a state that is fit for the purpose. If a new layer is needed, it makes
+// ensureLayer returns a state that is fit for the purpose. If a new layer is needed, it makes
 // one, or waits for the process that is doing so. That is the filter's first layer, the
 // first of a new window or, for a write, one on top of a layer that is full.
-func (f *Filter) renew(ctx context.Context, why purpose) (*state, error) {
+func (f *Filter) ensureLayer(ctx context.Context, why purpose) (*state, error) {
 	var (
 		awaited string
 		since   conn.Moment
 	)
 	for {
-		st, err := f.refresh(ctx, why)
+		st, err := f.readLayout(ctx, why)
 		if err != nil {
 			return nil, err
 		}
@@ -46,7 +46,7 @@ func (f *Filter) renew(ctx context.Context, why purpose) (*state, error) {
 		case st.id == "":
 			return nil, errLost("the layout")
 		case f.outdated(st, 0):
-			makeLayer = f.startAfresh
+			makeLayer = f.addFirstLayer
 		case why == toWrite && st.full:
 			makeLayer = f.grow
 		default:
@@ -65,8 +65,8 @@ func (f *Filter) renew(ctx context.Context, why purpose) (*state, error) {
 	}
 }
 
-// startAfresh gives a new filter, or a new window, its first layer.
-func (f *Filter) startAfresh(ctx context.Context, st *state) (err error) {
+// addFirstLayer gives a new filter, or a new window, its first layer.
+func (f *Filter) addFirstLayer(ctx context.Context, st *state) (err error) {
 	var first *layer
 	if present := st.layers.present(); len(present) > 0 {
 		// With the same shape, an item's blocks in both windows lie on one node.
