@@ -17,7 +17,8 @@ const (
 )
 
 // readCircle reads all items within radius by GEOSEARCH. It reports false, and
-// offers no item, where that command would be wrong or would hold the server. Elsewhere it is 2.3x a walk.
+// offers no item, where that command would be wrong or would block the server for long.
+// Elsewhere it is 2.3 times as fast as a walk.
 func (s *search) readCircle(ctx context.Context, radius Distance) (bool, error) {
 	box := s.region.boxAround(radius)
 	if s.query.Farthest || radius > maxCircleRadius || max(-box.South, box.North) > maxCircleLat {
@@ -27,19 +28,20 @@ func (s *search) readCircle(ctx context.Context, radius Distance) (bool, error) 
 	limit := min(maxRead, (s.budget-s.spent)/2+s.circleItems+1)
 	level := geosearchLevel(s.region.center, radius, box)
 	own := s.region.center.code().Square(level)
-	if at, ok := s.index.overflows.get(s.filter.kind, own); ok && s.isRecent(at) {
+	if at, ok := s.index.overflows.get(s.filter.hash, own); ok && s.isRecent(at) {
 		return false, nil
 	}
-	if light, err := s.isLight(ctx, box, level, radius, limit); !light {
+	suits, err := s.suitsGeosearch(ctx, box, level, radius, limit)
+	if err != nil || !suits {
 		return false, err
 	}
 
 	// GEOSEARCH reads the wrong squares round longitude 180 itself. So it is given the middle of the
 	// center's grid square, at most 0.34 m away, and a radius that makes up for that and for rounding.
 	center := pointAt(s.region.center.code())
-	var reads []*read
+	var reads []*geoRead
 	for _, p := range s.index.partsIn(box) {
-		reads = append(reads, &read{part: p, center: center, radius: radius + Meter/2, limit: limit})
+		reads = append(reads, &geoRead{part: p, center: center, radius: radius + Meter/2, limit: limit})
 	}
 	if err := s.index.read(ctx, s.filter, reads); err != nil {
 		return false, err
@@ -49,10 +51,14 @@ func (s *search) readCircle(ctx context.Context, radius Distance) (bool, error) 
 		items += r.scanned
 	}
 	if items >= maxRead {
-		s.index.overflows.put(s.filter.kind, own, s.began)
+		s.index.overflows.put(s.filter.hash, own, s.began)
 	}
-	if err := s.spend(max(0, min(items, limit)-s.circleItems) + len(reads) - 1); err != nil || items >= limit {
+	newItems, furtherParts := max(0, min(items, limit)-s.circleItems), len(reads)-1
+	if err := s.spend(newItems + furtherParts); err != nil {
 		return false, err
+	}
+	if items >= limit {
+		return false, nil // The circle may hold more than was read.
 	}
 	s.circleItems, s.found = items, slices.Grow(s.found[:0], items)
 	for _, r := range reads {
@@ -61,10 +67,10 @@ func (s *search) readCircle(ctx context.Context, radius Distance) (bool, error) 
 	return true, nil
 }
 
-// isLight reports whether GEOSEARCH would measure few items for a circle, and
+// suitsGeosearch reports whether GEOSEARCH would measure few items for a circle, and
 // probably find fewer than limit. That command measures every item of the
 // squares that the circle touches, however few of them are in the circle.
-func (s *search) isLight(ctx context.Context, box geohash.Box, level int, radius Distance, limit int) (bool, error) {
+func (s *search) suitsGeosearch(ctx context.Context, box geohash.Box, level int, radius Distance, limit int) (bool, error) {
 	// Larger squares are tried first, since their counts serve many more searches.
 	for _, level := range []int{level + 3, level + 2, level} {
 		level = min(level, geohash.Bits)

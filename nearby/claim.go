@@ -12,8 +12,8 @@ import (
 const (
 	// firstCandidates is how many matches a Claim looks for at first. It doubles that while others take them all.
 	firstCandidates = 3
-	// maxChases is how often a Claim finds that a match has just moved, and still matches, before it takes it wherever it is.
-	maxChases = 3
+	// maxClaimRetries is how often a Claim finds that a match has just moved, and still matches, before it takes it wherever it is.
+	maxClaimRetries = 3
 )
 
 // Claim finds the nearest item that matches q, and merges tags into its own. No
@@ -60,7 +60,8 @@ var errStillMatches = redisx.Errorf(redisx.ErrInvalid,
 func (s *search) claimOne(ctx context.Context, tags Tags) (hit Hit, ok bool, err error) {
 	triedAny := false
 	for _, c := range s.found {
-		if !s.index.claiming.add(c.item.id) {
+		added := s.index.claiming.add(c.item.id)
+		if !added {
 			continue
 		}
 		triedAny = true
@@ -78,10 +79,10 @@ func (s *search) claimOne(ctx context.Context, tags Tags) (hit Hit, ok bool, err
 
 // tryClaim takes an item if it is as the search saw it. If it has only moved, and still matches, it tries again.
 func (s *search) tryClaim(ctx context.Context, item storedItem, tags Tags) (Hit, bool, error) {
-	for chases := 0; ; chases++ {
+	for retries := 0; ; retries++ {
 		rank, inside := s.region.rank(pointAt(item.code))
 		hit := candidate{item: item, rank: rank}.hit()
-		if !inside || chases > 0 && s.query.Keep != nil && !s.query.Keep(hit) {
+		if !inside || retries > 0 && s.query.Keep != nil && !s.query.Keep(hit) {
 			return Hit{}, false, nil
 		}
 		hit.Tags = merged(hit.Tags, tags)
@@ -89,7 +90,7 @@ func (s *search) tryClaim(ctx context.Context, item storedItem, tags Tags) (Hit,
 			return Hit{}, false, errStillMatches
 		}
 		place := ""
-		if chases < maxChases {
+		if retries < maxClaimRetries {
 			place = s.index.ownerOf(item.id).encodePlace(item.code)
 		}
 		r, err := s.index.changeTags(ctx, claim, item.id, encodeTags(tags), tagsOf(item.record), place)
@@ -113,7 +114,8 @@ func merged(tags, changes Tags) Tags {
 }
 
 // claimSet holds the ids that this process is trying to claim. Without it, N callers
-// at one place would all try the same item in each of N round trips. It is 1.65x for 64 callers.
+// at one place would all try the same item in each of N round trips. With it,
+// 64 callers claim 1.65 times as fast.
 type claimSet struct{ ids sync.Map }
 
 // add reports false if the id is already in the set.

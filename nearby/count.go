@@ -57,7 +57,7 @@ func (x *Index) countAndSweep(ctx context.Context) (total int64, swept bool, err
 func (p *part) addCount(pipe *bulk.Pipe, then func(alive, expired int)) {
 	keys, args := p.scriptInput(p.indexedValues())
 	cmd := pipe.Batch().Run(countScript, keys, append(args, p.index.expiredBefore())...)
-	checkMarker := p.checkMarker(pipe.Batch())
+	checkMarker := p.index.markers.CheckWith(pipe.Batch(), p.shard)
 	pipe.Then(func() error {
 		if err := checkMarker(); err != nil {
 			return err

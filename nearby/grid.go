@@ -114,8 +114,8 @@ func cellRanges(viewport geohash.Box, level int) []codeRange {
 }
 
 // withoutEmptyRegions leaves out the cells in larger squares that hold nothing. It does
-// so only where each cell would take a command in every shard of a split index. That is 12x for
-// a city on the map of a country.
+// so only where each cell would take a command in every shard of a split index. For
+// a city on the map of a country, that is 12 times as fast.
 func (x *Index) withoutEmptyRegions(ctx context.Context, f filter, ranges []codeRange, level int) ([]codeRange, error) {
 	if !x.isSplit() || len(x.partsOf(ranges[0])) < len(x.parts) {
 		return ranges, nil
@@ -142,13 +142,13 @@ func (x *Index) withoutEmptyRegions(ctx context.Context, f filter, ranges []code
 // countPassing has the server go through the members of the ranges, and returns how many in each pass the filter.
 func (x *Index) countPassing(ctx context.Context, f filter, ranges []codeRange, members []int) ([]int, error) {
 	pipe, counts := bulk.NewPipe(ctx, x.client, maxRoundItems/itemsPerWeight), make([]int, len(ranges))
-	var add func(cell int, r *read)
-	add = func(cell int, r *read) {
+	var add func(cell int, r *geoRead)
+	add = func(cell int, r *geoRead) {
 		r.addScript(pipe, f)
 		pipe.Then(func() error {
 			counts[cell] += r.passed
 			if r.scanned == r.limit {
-				add(cell, &read{part: r.part, codes: codeRange{first: r.last.code, last: r.codes.last}, after: r.last.id, limit: maxRead})
+				add(cell, &geoRead{part: r.part, codes: codeRange{first: r.last.code, last: r.codes.last}, after: r.last.id, limit: maxRead})
 			}
 			return nil
 		})
@@ -158,7 +158,7 @@ func (x *Index) countPassing(ctx context.Context, f filter, ranges []codeRange, 
 			continue
 		}
 		for _, p := range x.partsOf(codes) {
-			add(cell, &read{part: p, codes: codes, limit: min(members[cell]+1, maxRead)})
+			add(cell, &geoRead{part: p, codes: codes, limit: min(members[cell]+1, maxRead)})
 		}
 	}
 	return counts, explainLoss(pipe.Flush())

@@ -34,6 +34,15 @@ const (
 	defaultAreaLevel = 10
 )
 
+// These are the settings in the layout. indexing.go has the fields of the indexed tag.
+const (
+	ttlField       = "ttl-ms"
+	maxDelayField  = "max-delay-ms"
+	shardsField    = "shards"
+	areaLevelField = "area-bits"
+	cursorKeyField = "cursor-key"
+)
+
 // Config holds an index's settings, which are stored with it. A zero field
 // adopts the stored value, or takes its default when the index is new.
 type Config struct {
@@ -62,6 +71,7 @@ type Index struct {
 	layout  *store.Layout
 	name    string
 	cursors cursor.Codec
+	markers store.Markers // A plain index makes none, since its layout is on the same node as its items.
 
 	ttl, maxDelay time.Duration
 	areaLevel     int
@@ -90,14 +100,14 @@ func Open(ctx context.Context, c *redisx.Client, name string, cfg Config) (_ *In
 	}
 	layout, err := x.space.Open(ctx, store.Spec{
 		Fields:       cfg.fields(),
-		HasTTL:       func(fields map[string]string) bool { return fields["ttl-ms"] != "0" },
+		HasTTL:       func(fields map[string]string) bool { return fields[ttlField] != "0" },
 		Upgrade:      x.upgrade,
 		ReadsFormat1: true,
 	})
 	if err != nil {
 		return nil, err
 	}
-	if err := x.adopt(layout); err != nil {
+	if err := x.readSettings(layout); err != nil {
 		return nil, err
 	}
 	if layout.Format1() && x.ttl > 0 {
@@ -105,7 +115,7 @@ func Open(ctx context.Context, c *redisx.Client, name string, cfg Config) (_ *In
 			"open it once with a client that may write, after which older versions of Tallybit can no longer use it")
 	}
 	if !x.client.ReadOnly() {
-		err = layout.Markers(len(x.homes)).MakeAll(ctx)
+		err = x.markers.MakeAll(ctx)
 	}
 	if err == nil && cfg.IndexBy != "" {
 		err = x.indexBy(ctx, cfg.IndexBy)
@@ -141,36 +151,40 @@ func (cfg Config) fields() []store.Field {
 		indexBy = readyPrefix + cfg.IndexBy
 	}
 	return []store.Field{
-		store.IntField("ttl-ms", cfg.TTL.Milliseconds(), 0),
-		store.IntField("max-delay-ms", cfg.MaxDelay.Milliseconds(), DefaultMaxDelay.Milliseconds()),
-		store.IntField("shards", (cfg.SplitFor+shardItems-1)/shardItems, 0),
-		store.IntField("area-bits", areaLevel, defaultAreaLevel),
-		{Name: "cursor-key", Default: rand.Text()},
+		store.IntField(ttlField, cfg.TTL.Milliseconds(), 0),
+		store.IntField(maxDelayField, cfg.MaxDelay.Milliseconds(), DefaultMaxDelay.Milliseconds()),
+		store.IntField(shardsField, (cfg.SplitFor+shardItems-1)/shardItems, 0),
+		store.IntField(areaLevelField, areaLevel, defaultAreaLevel),
+		{Name: cursorKeyField, Default: rand.Text()},
 		{Name: indexByField, Default: indexBy, Format1: notIndexed},
 	}
 }
 
-// adopt takes the settings from the layout.
-func (x *Index) adopt(layout *store.Layout) error {
-	ttl, ttlErr := layout.Int("ttl-ms", 0, maxDuration.Milliseconds())
-	maxDelay, delayErr := layout.Int("max-delay-ms", 1, maxDuration.Milliseconds())
-	areaLevel, areaErr := layout.Int("area-bits", 1, geohash.Bits)
-	shards, shardsErr := layout.Int("shards", 0, MaxSplitFor/shardItems)
-	cursors, keyErr := cursor.New(layout.Get("cursor-key"))
+// readSettings takes the settings from the layout.
+func (x *Index) readSettings(layout *store.Layout) error {
+	ttl, ttlErr := layout.Int(ttlField, 0, maxDuration.Milliseconds())
+	maxDelay, delayErr := layout.Int(maxDelayField, 1, maxDuration.Milliseconds())
+	areaLevel, areaErr := layout.Int(areaLevelField, 1, geohash.Bits)
+	shards, shardsErr := layout.Int(shardsField, 0, MaxSplitFor/shardItems)
+	cursors, keyErr := cursor.New(layout.Get(cursorKeyField))
 	if err := errors.Join(ttlErr, delayErr, areaErr, shardsErr, keyErr); err != nil {
 		return err
 	}
 	x.layout, x.cursors, x.areaLevel = layout, cursors, int(areaLevel)
 	x.ttl, x.maxDelay = time.Duration(ttl)*time.Millisecond, time.Duration(maxDelay)*time.Millisecond
-	x.nameParts(int(shards))
+	x.markers = layout.Markers(int(shards))
+	x.makeParts(int(shards))
 	return nil
 }
 
 // upgrade gives an index with a TTL the sets of times that format 1 lacked. Each item is
 // entered by a script that reads it afresh, so other upgrades and writers cannot get in the way.
 func (x *Index) upgrade(ctx context.Context, layout *store.Layout) error {
-	if err := x.adopt(layout); err != nil || x.ttl == 0 {
+	if err := x.readSettings(layout); err != nil {
 		return err
+	}
+	if x.ttl == 0 {
+		return nil
 	}
 	return x.rewriteAll(ctx, slices.Concat(x.parts, x.homes))
 }

@@ -171,7 +171,7 @@ func (x *Index) scanItems(ctx context.Context, parts []*part, visit func(page []
 	for _, p := range parts {
 		for cursor, more := uint64(0), true; more; more = cursor != 0 {
 			var b conn.Batch
-			cmd := redis.NewScanCmd(ctx, nil, "hscan", p.items, cursor, "count", 4*perScript)
+			cmd := redis.NewScanCmd(ctx, nil, "hscan", p.items, cursor, "count", 4*itemsPerScript)
 			b.Add(conn.Read, p.items, cmd)
 			if err := x.client.Do(ctx, &b); err != nil {
 				return err

@@ -6,13 +6,13 @@ import (
 
 	"github.com/cespare/xxhash/v2"
 
-	"github.com/tallybit/tallybit/internal/conn"
 	"github.com/tallybit/tallybit/internal/store"
 	"github.com/tallybit/tallybit/nearby/internal/geohash"
 )
 
-// part is the keys, all in one slot, of a whole plain index. A split index has
-// a part in each shard, and beside it a home, which says where each id is.
+// part is a group of keys in one slot that holds items. A plain index has one part. A split index
+// has one in each shard, for some of the areas. Each of its shards also has a home, which says
+// where some of the ids are. A home has much the same keys, so it is a part with isHome set.
 type part struct {
 	index  *Index
 	shard  int
@@ -28,8 +28,8 @@ type part struct {
 	manyExpiredIn atomic.Int64
 }
 
-// nameParts makes the one part of a plain index, or a part and a home for each shard.
-func (x *Index) nameParts(shards int) {
+// makeParts makes the one part of a plain index, or a part and a home for each shard.
+func (x *Index) makeParts(shards int) {
 	x.parts, x.homes = nil, nil
 	if shards == 0 {
 		x.parts = []*part{x.newPart(0, false, x.space.Root())}
@@ -60,12 +60,6 @@ func (p *part) scriptInput(values []string) (keys []string, args []any) {
 		keys = append(keys, p.valueSet(value))
 	}
 	return keys, []any{len(values), p.isHome, p.index.versionSize() + 1}
-}
-
-// checkMarker adds to b a look at whether the part's node has lost all its data. Call verdict once b has succeeded.
-// A plain index has no markers, since its layout is on the same node.
-func (p *part) checkMarker(b *conn.Batch) (verdict func() error) {
-	return p.index.layout.Markers(len(p.index.homes)).CheckWith(b, p.shard)
 }
 
 func (x *Index) isSplit() bool { return x.homes != nil }

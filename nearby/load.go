@@ -71,7 +71,7 @@ func (l *loader) add(ctx context.Context, item Item) (full bool, err error) {
 		return false, aboutItem(item.ID, err)
 	}
 	l.pending = append(l.pending, numberedUpdate{update: u, position: l.position})
-	return len(l.pending) == perTrip, nil
+	return len(l.pending) == itemsPerTrip, nil
 }
 
 // flush starts to store the pending updates. At most two of each id can decide the result: the

@@ -10,45 +10,8 @@ import (
 	"github.com/tallybit/tallybit/nearby/internal/geohash"
 )
 
-// perScript is how many items one run of a script takes: about 2 ms among a million items.
-const perScript = 128
-
-// The actions. Each names the file in lua/ that holds its rules.
-var (
-	putAt  = newAction("putAt", "put", conn.Idempotent)  // unless the item has a later time, or was removed at that time or later
-	putNow = newAction("putNow", "put", conn.Idempotent) // always, and its time is raised to the item's last if that is later
-	// A move that was sent again would report its own place as the one that it came from.
-	moveAt  = newAction("moveAt", "put", conn.Once)
-	moveNow = newAction("moveNow", "put", conn.Once)
-
-	remove      = newAction("remove", "remove", conn.Idempotent)
-	setTags     = newAction("setTags", "tags", conn.Idempotent)
-	claim       = newAction("claim", "tags", conn.Idempotent)
-	rewrite     = newAction("rewrite", "rewrite", conn.Idempotent)
-	copyVersion = newAction("copy", "copy", conn.Idempotent)
-	settle      = newAction("settle", "settle", conn.Idempotent)
-	// Every write deletes some expired items, so a sweep is a write for an id that no item can have.
-	sweep = newAction("sweep", "rewrite", conn.Upkeep)
-
-	getScript = conn.NewScript(conn.Read, lua("common", "get"))
-	get       = &action{onPart: getScript, onHome: getScript}
-)
-
-// action is something that a script does to many items of one part or home.
-type action struct {
-	name           string // It is empty for get, whose only arguments are the ids.
-	writes         bool
-	onPart, onHome *conn.Script
-}
-
-func newAction(name, file string, policy conn.Policy) *action {
-	return &action{
-		name:   name,
-		writes: policy.Writes,
-		onPart: conn.NewScript(policy, lua("common", "record", "begin", "part", file, "finish")),
-		onHome: conn.NewScript(policy, lua("common", "record", "begin", "home", file, "finish")),
-	}
-}
+// itemsPerScript is how many items one run of a script takes: about 2 ms among a million items.
+const itemsPerScript = 128
 
 // outcome says what became of a move or a change of tags. begin.lua has the same numbers.
 type outcome int
@@ -88,6 +51,24 @@ func (x *Index) operationsOn(ids []string) []*operation {
 		ops[i] = &operation{part: x.ownerOf(id), id: id}
 	}
 	return ops
+}
+
+// write is send for an action that changes items. In a split index the operations go to
+// the homes, and write then copies what those have decided to the parts.
+func (x *Index) write(ctx context.Context, a *action, ops ...*operation) error {
+	if err := x.layout.Recheck(ctx); err != nil {
+		return err
+	}
+	if len(ops) == 0 || !ops[0].part.isHome {
+		return x.send(ctx, a, ops...)
+	}
+	// A slower writer could outlast the tombstones that are meant for it.
+	ctx, cancel := context.WithTimeout(ctx, maxWriteTime)
+	defer cancel()
+	if err := x.send(ctx, a, ops...); err != nil {
+		return err
+	}
+	return errs.HalfDone(true, x.updateParts(ctx, ops))
 }
 
 // send applies an action to items. An id may come twice only where that does the same as once.
@@ -138,8 +119,8 @@ func (x *Index) roundTrip(ctx context.Context, a *action, ops []*operation) erro
 	return finish()
 }
 
-// Concurrent calls are folded by hand, so that a run sends one command for each key.
-// That is 2.4x a conn.Op of the same script for Move, and 2.0x for Distance.
+// Concurrent calls go through a Merger, so that a run sends one command for each key. That is
+// 2.4 times as fast as a conn.Op of the same script for Move, and 2.0 times for Distance.
 var readMerger, writeMerger = newMerger(false), newMerger(true)
 
 type runKey struct {
@@ -155,7 +136,7 @@ func newMerger(writes bool) *conn.Merger[runKey, []*operation, struct{}] {
 		}
 		return key.action.addRuns(b, ops, writes)
 	}
-	return &conn.Merger[runKey, []*operation, struct{}]{Writes: writes, Max: perScript, Plan: plan}
+	return &conn.Merger[runKey, []*operation, struct{}]{Writes: writes, Max: itemsPerScript, Plan: plan}
 }
 
 // addRuns appends the operations to b, in as few runs as it can. Call finish once b has succeeded.
@@ -166,7 +147,7 @@ func (a *action) addRuns(b *conn.Batch, ops []*operation, keepApart bool) (finis
 	for _, op := range ops {
 		run := filling[op.part]
 		isRepeat := keepApart && slices.ContainsFunc(run, func(other *operation) bool { return other.id == op.id })
-		if isRepeat || len(run) == perScript {
+		if isRepeat || len(run) == itemsPerScript {
 			finishes, run = append(finishes, a.addRun(b, run)), nil
 		}
 		filling[op.part] = append(run, op)
@@ -205,7 +186,7 @@ func (a *action) addRun(b *conn.Batch, ops []*operation) (finish func() error) {
 	if p.isHome {
 		script = a.onHome
 	}
-	cmd, checkMarker := b.Run(script, keys, args...), p.checkMarker(b)
+	cmd, checkMarker := b.Run(script, keys, args...), x.markers.CheckWith(b, p.shard)
 
 	return func() error {
 		reply, outdated := listOf(cmd.Val()), cmd.Val() == "OUTDATED"

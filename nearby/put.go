@@ -11,8 +11,17 @@ import (
 	"github.com/tallybit/tallybit/redisx"
 )
 
-// perTrip is how many items of a bulk call travel together.
-const perTrip = 1 << 15
+// itemsPerTrip is how many items of a bulk call travel together.
+const itemsPerTrip = 1 << 15
+
+// A Put or a Move goes like this:
+//
+//	newUpdate      checks the item and its time
+//	operationFor   encodes it for the part or the home that owns its id
+//	write, send    join it to concurrent calls, in one run of the action's script
+//	put.lua        compares the times, and stores the item
+//	decode         takes the item's result from the reply
+//	updateParts    follows only in a split index; see split.go
 
 // Put stores an item, or replaces the position, time and tags of the one with
 // its id. If that has a later time, or was removed at the item's time or later,
@@ -66,7 +75,7 @@ func (x *Index) Remove(ctx context.Context, ids ...string) (err error) {
 		}
 	}
 	begun := false
-	for some := range slices.Chunk(ids, perTrip) {
+	for some := range slices.Chunk(ids, itemsPerTrip) {
 		if err := x.write(ctx, remove, x.operationsOn(some)...); err != nil {
 			return errs.HalfDone(begun, err)
 		}

@@ -2,6 +2,7 @@ package nearby
 
 import (
 	"context"
+	"maps"
 	"slices"
 	"time"
 
@@ -41,8 +42,8 @@ type filter struct {
 	// isPlain says that it asks only for the places of the items that have not expired.
 	isPlain bool
 
-	// setKind and kind tell the set and the whole filter from others in the Index's memory.
-	setKind, kind uint64
+	// setHash and hash identify the set and the whole filter in the Index's hints.
+	setHash, hash uint64
 }
 
 func (x *Index) newFilter(tags Tags, maxAge time.Duration, output string) filter {
@@ -53,13 +54,13 @@ func (x *Index) newFilter(tags Tags, maxAge time.Duration, output string) filter
 	}
 	indexed, ready := x.indexedTag()
 	if value, ok := tags[indexed]; ok && ready {
-		f.byValue, f.value, f.setKind = true, value, xxhash.Sum64String(value)
-		tags = merged(tags, nil)
+		f.byValue, f.value, f.setHash = true, value, xxhash.Sum64String(value)
+		tags = maps.Clone(tags)
 		delete(tags, indexed)
 	}
 	f.tags = encodeTags(tags)
 	f.isPlain = f.tags == "" && !byAge && output == withPlaces
-	f.kind = f.setKind + xxhash.Sum64String(f.tags) + uint64(maxAge)
+	f.hash = f.setHash + xxhash.Sum64String(f.tags) + uint64(maxAge)
 	return f
 }
 
@@ -70,8 +71,8 @@ func (f filter) setIn(p *part) string {
 	return p.geo
 }
 
-// read is one command's worth of one part: a circle if radius is set, or else a range of codes.
-type read struct {
+// geoRead is one command's worth of one part: a circle if radius is set, or else a range of codes.
+type geoRead struct {
 	part   *part
 	center Point
 	radius Distance
@@ -92,12 +93,12 @@ func codesOf(s geohash.Square) codeRange { return codeRange{first: s.First, last
 // read fills in the reads' results, usually in one round trip.
 //
 // For a plain filter it sends plain commands, and beside them asks for the few items that have
-// expired. That is 1.9x read.lua for the nearest 20, and 2.7x for ranges.
-func (x *Index) read(ctx context.Context, f filter, reads []*read) error {
+// expired. That is 1.9 times as fast as read.lua for the nearest 20, and 2.7 times for ranges.
+func (x *Index) read(ctx context.Context, f filter, reads []*geoRead) error {
 	pipe, second := bulk.NewPipe(ctx, x.client, readWeight), x.client.Now().Unix()
 	expired := map[*part]*redis.StringSliceCmd{}
 	checked := map[*part]bool{}
-	var plain []*read
+	var plain []*geoRead
 	for _, r := range reads {
 		p := r.part
 		p.checkForLoss(pipe, second, checked)
@@ -113,8 +114,11 @@ func (x *Index) read(ctx context.Context, f filter, reads []*read) error {
 		r.addPlain(ctx, pipe, f.setIn(p))
 		plain = append(plain, r)
 	}
-	if err := pipe.Flush(); err != nil || f.since == 0 {
+	if err := pipe.Flush(); err != nil {
 		return explainLoss(err)
+	}
+	if f.since == 0 {
+		return nil
 	}
 	for _, r := range plain {
 		ids := expired[r.part].Val()
@@ -129,7 +133,7 @@ func (x *Index) read(ctx context.Context, f filter, reads []*read) error {
 }
 
 // addPlain adds the read as one command that filters nothing.
-func (r *read) addPlain(ctx context.Context, pipe *bulk.Pipe, key string) {
+func (r *geoRead) addPlain(ctx context.Context, pipe *bulk.Pipe, key string) {
 	if r.radius > 0 {
 		// With ANY the server stops at the limit, and with WITHHASH it formats no float.
 		circle := redis.GeoSearchQuery{Longitude: r.center.Lon, Latitude: r.center.Lat, Radius: float64(r.radius), RadiusUnit: "m", Count: r.limit, CountAny: true}
@@ -159,7 +163,7 @@ func (r *read) addPlain(ctx context.Context, pipe *bulk.Pipe, key string) {
 }
 
 // addScript adds the read as a run of read.lua.
-func (r *read) addScript(pipe *bulk.Pipe, f filter) {
+func (r *geoRead) addScript(pipe *bulk.Pipe, f filter) {
 	x := r.part.index
 	keys, args := r.part.scriptInput(r.part.indexedValues())
 	args = append(args, f.since, x.ttl > 0, f.tags, f.output, r.limit)

@@ -12,6 +12,15 @@ import (
 	"github.com/tallybit/tallybit/nearby/internal/geohash"
 )
 
+// The usual search goes like this:
+//
+//	newSearch     checks the query, and makes its region and its filter
+//	firstRadius   guesses from the hints how large a circle holds enough matches
+//	readCircle    has Index.read send one GEOSEARCH to each part that the circle touches
+//	offer, trim   measure the items, and keep the nearest
+//
+// If the circle held too few, a wider one follows. Where GEOSEARCH cannot be used, walk reads the circle.
+
 // Search returns the items that match q, nearest first. The result is complete,
 // or the error is ErrBudget. A missing Query.Around is ErrNotFound.
 //
@@ -44,9 +53,9 @@ type search struct {
 	budget, spent int
 	circleItems   int // how many of the spent items the last whole circle held
 
-	counted         map[geohash.Square]int // by this search
-	walked          bool                   // GEOSEARCH could not read some circle
-	distrustsMemory bool                   // the counts of earlier searches have proved wrong
+	counted       map[geohash.Square]int // by this search
+	walked        bool                   // GEOSEARCH could not read some circle
+	hintsAreStale bool                   // the counts of earlier searches have proved wrong
 }
 
 // candidate is an item in the region.
@@ -123,7 +132,7 @@ func (x *Index) newSearch(ctx context.Context, q Query) (*search, error) {
 	s.filter = x.newFilter(q.Tags, q.MaxAge, output)
 	if q.Keep != nil {
 		s.verdicts = map[string]bool{}
-		s.filter.kind++ // Matches are farther apart than without Keep.
+		s.filter.hash++ // With Keep the matches are farther apart, so such searches have hints of their own.
 	}
 	return s, nil
 }
@@ -186,7 +195,11 @@ func (s *search) offer(items []storedItem, radius Distance) {
 		rank, inside := s.region.rank(pointAt(item.code))
 		c := candidate{item: item, rank: rank}
 		isEarlier := s.after != nil && c.compare(*s.after) <= 0
-		if inside && rank <= min(radius, s.worst) && !isEarlier && item.id != s.query.Around && s.keeps(c) {
+		if !inside || rank > min(radius, s.worst) || isEarlier || item.id == s.query.Around {
+			continue
+		}
+		kept := s.keeps(c)
+		if kept {
 			s.found = append(s.found, c)
 		}
 	}

@@ -5,7 +5,6 @@ import (
 	"encoding/binary"
 	"slices"
 
-	"github.com/tallybit/tallybit/internal/errs"
 	"github.com/tallybit/tallybit/nearby/internal/geohash"
 )
 
@@ -62,25 +61,8 @@ func (x *Index) versionSize() int {
 // ownRecord returns an item's record without the version that a split index puts before it.
 func (x *Index) ownRecord(stored string) string { return stored[min(x.versionSize(), len(stored)):] }
 
-// write is send for an action that changes items. After homes have decided, it brings the parts in line.
-func (x *Index) write(ctx context.Context, a *action, ops ...*operation) error {
-	if err := x.layout.Recheck(ctx); err != nil {
-		return err
-	}
-	if len(ops) == 0 || !ops[0].part.isHome {
-		return x.send(ctx, a, ops...)
-	}
-	// A slower writer could outlast the tombstones that are meant for it.
-	ctx, cancel := context.WithTimeout(ctx, maxWriteTime)
-	defer cancel()
-	if err := x.send(ctx, a, ops...); err != nil {
-		return err
-	}
-	return errs.HalfDone(true, x.carryOut(ctx, ops))
-}
-
-// carryOut makes the parts agree with what the homes have answered to the operations.
-func (x *Index) carryOut(ctx context.Context, decided []*operation) error {
+// updateParts makes the parts agree with what the homes have answered to the operations.
+func (x *Index) updateParts(ctx context.Context, decided []*operation) error {
 	var copies, removals, settled []*operation
 	for _, op := range decided {
 		newest := op.result.newest

@@ -119,11 +119,11 @@ func (w *walk) count(ctx context.Context, chosen, uncounted []unreadSquare) erro
 // read spends a round on items.
 func (w *walk) read(ctx context.Context, chosen []unreadSquare) error {
 	s := w.search
-	readsOf := make([][]*read, len(chosen))
+	readsOf := make([][]*geoRead, len(chosen))
 	for i, u := range chosen {
 		codes, limit := codesOf(u.square), min(2*min(u.items, w.want)+32, maxRead)
 		for _, p := range s.index.partsOf(codes) {
-			readsOf[i] = append(readsOf[i], &read{part: p, codes: codes, after: u.after, limit: limit})
+			readsOf[i] = append(readsOf[i], &geoRead{part: p, codes: codes, after: u.after, limit: limit})
 		}
 	}
 	if err := s.index.read(ctx, s.filter, slices.Concat(readsOf...)); err != nil {
@@ -139,7 +139,7 @@ func (w *walk) read(ctx context.Context, chosen []unreadSquare) error {
 		scanned += n
 	}
 	if scanned < expected/4 {
-		s.distrustsMemory = true // The items have left since they were counted.
+		s.hintsAreStale = true // The items have left since they were counted.
 	}
 	s.trimIfFull()
 	w.want = min(4*w.want, maxRoundItems)
@@ -150,7 +150,7 @@ func (w *walk) read(ctx context.Context, chosen []unreadSquare) error {
 }
 
 // take offers the items of a square, and puts back what is left of it. It returns how many items were read.
-func (w *walk) take(u unreadSquare, reads []*read) (scanned int, err error) {
+func (w *walk) take(u unreadSquare, reads []*geoRead) (scanned int, err error) {
 	s := w.search
 	complete := true
 	for _, r := range reads {
@@ -166,7 +166,7 @@ func (w *walk) take(u unreadSquare, reads []*read) (scanned int, err error) {
 	switch {
 	case complete:
 	case u.square.Level > 0:
-		s.distrustsMemory = true // Items have come since they were counted.
+		s.hintsAreStale = true // Items have come since they were counted.
 		for _, quarter := range u.square.Quarters() {
 			w.add(quarter)
 		}

@@ -132,7 +132,7 @@ func (z *Zones) Get(ctx context.Context, id string) (_ Polygon, err error) {
 	}
 	polygon, ok := decodePolygon(stored)
 	if !ok {
-		return nil, zoneForeignData(z.zoneKey(id))
+		return nil, errForeignData(z.zoneKey(id))
 	}
 	return polygon, nil
 }
@@ -144,7 +144,7 @@ func (z *Zones) Drop(ctx context.Context) (err error) {
 	return z.space.Drop(ctx)
 }
 
-func zoneForeignData(key string) error {
+func errForeignData(key string) error {
 	return redisx.Errorf(redisx.ErrLayout, "%s holds something that this package did not write", key)
 }
 

@@ -110,7 +110,7 @@ func (z *Zones) holders(reads []zoneRead, p s2.Point) (ids []string, err error) 
 			for bucket != "" {
 				entry, rest, ok := cutZoneEntry(bucket)
 				if !ok {
-					return nil, zoneForeignData(z.cellKey(read.cell.ToToken()))
+					return nil, errForeignData(z.cellKey(read.cell.ToToken()))
 				}
 				if entry.holds(line) {
 					ids = append(ids, strings.Clone(entry.id)) // The caller must not keep the whole bucket alive.

@@ -79,26 +79,28 @@ func encodeZoneEntry(id string, centerInside bool, edges []s2.Edge) []byte {
 	entry := make([]byte, 0, zoneHeaderBytes+len(id)+len(corners))
 	entry = binary.BigEndian.AppendUint16(entry, uint16(len(id)))
 	entry = binary.BigEndian.AppendUint16(entry, uint16(len(corners)/zoneCornerBytes))
-	entry = append(entry, zoneFlag(centerInside))
+	entry = append(entry, boolByte(centerInside))
 	return append(append(entry, id...), corners...)
 }
 
 func appendZoneCorner(entry []byte, joined bool, p s2.Point) []byte {
-	return appendZoneFloats(append(entry, zoneFlag(joined)), p.X, p.Y, p.Z)
+	return appendFloat64s(append(entry, boolByte(joined)), p.X, p.Y, p.Z)
 }
 
-func appendZoneFloats(b []byte, values ...float64) []byte {
+func appendFloat64s(b []byte, values ...float64) []byte {
 	for _, v := range values {
 		b = binary.BigEndian.AppendUint64(b, math.Float64bits(v))
 	}
 	return b
 }
 
-func zoneCount(s string) int { return int(binary.BigEndian.Uint16([]byte(s[:2]))) }
+func readUint16(s string) int { return int(binary.BigEndian.Uint16([]byte(s[:2]))) }
 
-func zoneFloat(s string) float64 { return math.Float64frombits(binary.BigEndian.Uint64([]byte(s[:8]))) }
+func readFloat64(s string) float64 {
+	return math.Float64frombits(binary.BigEndian.Uint64([]byte(s[:8])))
+}
 
-func zoneFlag(set bool) byte {
+func boolByte(set bool) byte {
 	if set {
 		return 1
 	}
@@ -117,8 +119,8 @@ func cutZoneEntry(bucket string) (entry zoneEntry, rest string, ok bool) {
 	if len(bucket) < zoneHeaderBytes {
 		return entry, "", false
 	}
-	idEnd := zoneHeaderBytes + zoneCount(bucket)
-	end := idEnd + zoneCount(bucket[2:])*zoneCornerBytes
+	idEnd := zoneHeaderBytes + readUint16(bucket)
+	end := idEnd + readUint16(bucket[2:])*zoneCornerBytes
 	if len(bucket) < end {
 		return entry, "", false
 	}
@@ -130,7 +132,7 @@ func (e zoneEntry) holds(line *s2.EdgeCrosser) bool {
 	inside := e.centerInside
 	for rest := e.corners; rest != ""; rest = rest[zoneCornerBytes:] {
 		var corner s2.Point
-		corner.X, corner.Y, corner.Z = zoneFloat(rest[1:]), zoneFloat(rest[9:]), zoneFloat(rest[17:])
+		corner.X, corner.Y, corner.Z = readFloat64(rest[1:]), readFloat64(rest[9:]), readFloat64(rest[17:])
 		if rest[0] == 0 {
 			line.RestartAt(corner)
 		} else if line.EdgeOrVertexChainCrossing(corner) {
@@ -148,7 +150,7 @@ func (p Polygon) encode() []byte {
 	for _, ring := range p {
 		b = binary.BigEndian.AppendUint16(slices.Grow(b, 2+16*len(ring)), uint16(len(ring)))
 		for _, point := range ring {
-			b = appendZoneFloats(b, point.Lat, point.Lon)
+			b = appendFloat64s(b, point.Lat, point.Lon)
 		}
 	}
 	return b
@@ -156,14 +158,14 @@ func (p Polygon) encode() []byte {
 
 func decodePolygon(stored string) (p Polygon, ok bool) {
 	for len(stored) >= 2 {
-		points := zoneCount(stored)
+		points := readUint16(stored)
 		stored = stored[2:]
 		if len(stored) < 16*points {
 			return nil, false
 		}
 		ring := make([]Point, points)
 		for i := range ring {
-			ring[i] = Point{Lat: zoneFloat(stored), Lon: zoneFloat(stored[8:])}
+			ring[i] = Point{Lat: readFloat64(stored), Lon: readFloat64(stored[8:])}
 			stored = stored[16:]
 		}
 		p = append(p, ring)

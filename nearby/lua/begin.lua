@@ -3,11 +3,12 @@
 -- Arguments: the action's name; the caller's clock, the TTL or 0, and the life of a tombstone, in microseconds;
 -- the indexed tag with each of its values, encoded as tags, in the order of their GEO sets; the number of
 -- items; and then columns, each with one argument for each item. The first column holds the ids.
-local action, hostNow, ttl, tombstoneLife, indexedTags, count = unpack(ARGV, FIRST_OWN_ARG, FIRST_OWN_ARG + 5)
+local LAST_FIXED_ARG = FIRST_OWN_ARG + 5
+local action, hostNow, ttl, tombstoneLife, indexedTags, count = unpack(ARGV, FIRST_OWN_ARG, LAST_FIXED_ARG)
 hostNow, ttl, count = tonumber(hostNow), tonumber(ttl), tonumber(count)
 local max, min = math.max, math.min
 
-local columnEnd = FIRST_OWN_ARG + 5
+local columnEnd = LAST_FIXED_ARG
 local function nextColumn()
   columnEnd = columnEnd + count
   return {unpack(ARGV, columnEnd - count + 1, columnEnd)}
@@ -55,6 +56,6 @@ local removals = call('EXISTS', gone) == 1 and call('ZMSCORE', gone, unpack(ids)
 -- finish.lua writes these: pairs of a time and an id or a token, and the ids whose tombstones go.
 local newTombstones, newReceipts, revived = {}, {}, {}
 
--- The columns of the reply. operation.go explains them, and has the same outcomes.
+-- The columns of the reply. operation.go decodes them, and has the same outcomes.
 local reply = {outcomes = {}, places = {}, records = {}, oldShards = {}}
 local IGNORED, APPLIED, MISSING, TOO_LONG = 0, 1, 2, 3

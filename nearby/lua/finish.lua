@@ -1,6 +1,6 @@
 -- Ends every script that writes. It deletes some expired items, and makes the keys expire with their last entry.
 -- Returns 1 if more items may have expired, and then the columns of the reply. An action fills those that it needs.
-local PER_SCRIPT = 128 -- as in Go, so that a run can delete as many items as it can add
+local ITEMS_PER_SCRIPT = 128 -- as in Go, so that a run can delete as many items as it can add
 local RECEIPT_LIFE = 120e6 -- twice as long as a caller keeps trying
 
 -- Returns the milliseconds until all times in a sorted set have fallen below horizon.
@@ -26,7 +26,7 @@ rememberUntil(gone, forgetBefore, newTombstones)
 rememberUntil(receipts, serverNow - RECEIPT_LIFE, newReceipts)
 if isOverdue(gone, call('ZCARD', gone)) then call('UNLINK', gone) end
 
-local expired = ttl > 0 and call('ZRANGEBYSCORE', times, '-inf', expiredBefore - 1, 'LIMIT', 0, PER_SCRIPT) or {}
+local expired = ttl > 0 and call('ZRANGEBYSCORE', times, '-inf', expiredBefore - 1, 'LIMIT', 0, ITEMS_PER_SCRIPT) or {}
 delete(expired)
 
 local keysLeft = call('EXISTS', unpack(dataKeys))
@@ -41,4 +41,4 @@ if ttl > 0 and keysLeft > 0 then
   if call('HLEN', items) > LARGE then ms = ms + DAY end
   for _, key in ipairs(dataKeys) do call('PEXPIRE', key, ms) end
 end
-return {#expired == PER_SCRIPT and 1 or 0, reply.outcomes, reply.places, reply.records, reply.oldShards}
+return {#expired == ITEMS_PER_SCRIPT and 1 or 0, reply.outcomes, reply.places, reply.records, reply.oldShards}

@@ -2,7 +2,8 @@
 -- KEYS  the layout
 -- ARGV  the layout's id, the tag, the limit, and then the values
 local layout = KEYS[1]
-local id, tag, limit = unpack(ARGV, 1, 3)
+local FIRST_VALUE = 4
+local id, tag, limit = unpack(ARGV)
 local storedID, indexBy, count = unpack(redis.call('HMGET', layout, 'id', 'index-by', 'values'))
 if storedID ~= id then return 0 end
 if indexBy == 'none' then
@@ -12,7 +13,7 @@ elseif indexBy ~= 'building ' .. tag and indexBy ~= 'ready ' .. tag then
 end
 
 count = tonumber(count or 0)
-for _, value in ipairs({unpack(ARGV, 4)}) do
+for _, value in ipairs({unpack(ARGV, FIRST_VALUE)}) do
   if count < tonumber(limit) then count = count + redis.call('HSET', layout, 'value:' .. value, 1) end
 end
 return redis.call('HSET', layout, 'values', count)

@@ -9,7 +9,7 @@ import (
 	"github.com/tallybit/tallybit/nearby/internal/geohash"
 )
 
-// An Index remembers three things from its searches. They decide which commands a search sends, and never
+// An Index keeps three kinds of hint from its searches. They decide which commands a search sends, and never
 // what it returns. Each makes some searches faster by the factor beside it.
 //
 //	spacings   how far apart the matches were in each neighbourhood    1.6x
@@ -24,31 +24,31 @@ const (
 	firstSpacing = 40 * Meter
 )
 
-// squareMap holds a value for squares of the grid, apart for each kind of search. It starts afresh when it is full.
+// squareMap holds a value for squares of the grid, apart for the hash of each filter. It starts afresh when it is full.
 type squareMap[V any] struct {
 	mu     sync.Mutex
 	values map[squareKey]V
 }
 
 type squareKey struct {
-	kind   uint64
+	filter uint64
 	square geohash.Square
 }
 
-func (m *squareMap[V]) get(kind uint64, square geohash.Square) (V, bool) {
+func (m *squareMap[V]) get(filter uint64, square geohash.Square) (V, bool) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	v, ok := m.values[squareKey{kind: kind, square: square}]
+	v, ok := m.values[squareKey{filter: filter, square: square}]
 	return v, ok
 }
 
-func (m *squareMap[V]) put(kind uint64, square geohash.Square, v V) {
+func (m *squareMap[V]) put(filter uint64, square geohash.Square, v V) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if m.values == nil || len(m.values) >= maxRemembered {
 		m.values = map[squareKey]V{}
 	}
-	m.values[squareKey{kind: kind, square: square}] = v
+	m.values[squareKey{filter: filter, square: square}] = v
 }
 
 func (m *squareMap[V]) clear() {
@@ -67,14 +67,14 @@ type neighbourhood struct {
 func (s *search) neighbourhood() neighbourhood {
 	center := s.region.center.code()
 	for level := range geohash.Bits + 1 {
-		if spacing, ok := s.index.spacings.get(s.filter.kind, center.Square(level)); ok {
+		if spacing, ok := s.index.spacings.get(s.filter.hash, center.Square(level)); ok {
 			return neighbourhood{square: center.Square(level), spacing: spacing}
 		}
 	}
 	return neighbourhood{square: center.Square(geohash.Bits), spacing: firstSpacing}
 }
 
-// rememberSpacing notes what a finished search saw. It had started from before.
+// rememberSpacing notes how far apart a finished search found its hits. before is the hint that it started from.
 func (s *search) rememberSpacing(before neighbourhood) {
 	hits := float64(max(len(s.found), 1))
 	spacing := max(s.worst/Distance(math.Sqrt(hits)), Meter/4)
@@ -94,12 +94,12 @@ func (s *search) rememberSpacing(before neighbourhood) {
 		width = 4 * spacing
 	}
 	square := s.region.center.code().Square(levelFor(width))
-	s.index.spacings.put(s.filter.kind, square, spacing)
+	s.index.spacings.put(s.filter.hash, square, spacing)
 
 	// The old square is corrected if it is smaller, since it would hide the new one, or if it led
 	// to a circle that was much too large. The whole map's value is the guess for new places.
 	if before.square.Level < square.Level || isDenser || before.square.Level == geohash.Bits && !s.walked {
-		s.index.spacings.put(s.filter.kind, before.square, spacing)
+		s.index.spacings.put(s.filter.hash, before.square, spacing)
 	}
 }
 
@@ -110,10 +110,10 @@ type rememberedCount struct {
 
 // knownCount returns about how many items a square holds, if this search or a recent one has counted them.
 func (s *search) knownCount(square geohash.Square) (int, bool) {
-	if items, ok := s.counted[square]; ok || s.distrustsMemory {
+	if items, ok := s.counted[square]; ok || s.hintsAreStale {
 		return items, ok
 	}
-	count, ok := s.index.counts.get(s.filter.setKind, square)
+	count, ok := s.index.counts.get(s.filter.setHash, square)
 	return count.items, ok && s.isRecent(count.at)
 }
 
@@ -156,7 +156,7 @@ func (s *search) count(ctx context.Context, squares []geohash.Square) error {
 	}
 	for i, square := range squares {
 		s.counted[square] = counts[i]
-		s.index.counts.put(s.filter.setKind, square, rememberedCount{items: counts[i], at: s.began})
+		s.index.counts.put(s.filter.setHash, square, rememberedCount{items: counts[i], at: s.began})
 	}
 	return nil
 }
