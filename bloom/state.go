@@ -66,12 +66,13 @@ func (st *state) parseSettings() error {
 	window, windowErr := time.ParseDuration(st.fields[fieldWindow])
 	ttl, ttlErr := time.ParseDuration(st.fields[fieldTTL])
 	epoch, epochErr := strconv.ParseInt(st.fields[fieldEpoch], 10, 64)
-	earlier, sizesErr := parseSizes(st.fields[fieldSizes])
+	sizes, sizesErr := parseSizes(st.fields[fieldSizes])
 	if capacity == 0 || rate == 0 {
 		return errors.New("it has no size")
 	}
 	st.config = Config{Capacity: capacity, ErrorRate: rate, Window: window, TTL: ttl}
-	st.sizes, st.epoch = append(earlier, st.config.size()), epoch
+	sizes = append(sizes, st.config.size())
+	st.sizes, st.epoch = sizes, epoch
 	return errors.Join(capacityErr, rateErr, windowErr, ttlErr, epochErr, sizesErr, st.config.check())
 }
 
