@@ -265,6 +265,38 @@ func TestHalfWrittenPairSaysSo(t *testing.T) {
 	}
 }
 
+// A large Add writes some of the reverse index while the set grows, and is stopped before it has read those replies.
+func TestStoppedLargeAddSaysSo(t *testing.T) {
+	t.Parallel()
+	e := suite.New(t)
+	e.SetNow(noon)
+	ctx := &stoppable{Context: t.Context()}
+	spy := e.Spy(t)
+	f := open(t, spy.Client, sets.Config{Reverse: true})
+	spy.After(func(cmds []redis.Cmder) error {
+		if !isLayoutRead(cmds) {
+			ctx.stopped.Store(true)
+		}
+		return nil
+	})
+	err := f.Set("s").Add(ctx, ids(0, 20_000)...)
+	suite.Is(t, err, context.Canceled)
+	suite.Is(t, err, redisx.ErrUnknownOutcome)
+}
+
+// stoppable is a context that ends between two round trips, and never interrupts one.
+type stoppable struct {
+	context.Context
+	stopped atomic.Bool
+}
+
+func (s *stoppable) Err() error {
+	if s.stopped.Load() {
+		return context.Canceled
+	}
+	return nil
+}
+
 func TestConcurrentOpen(t *testing.T) {
 	t.Parallel()
 	e := suite.New(t)

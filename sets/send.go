@@ -34,17 +34,52 @@ func send(ctx context.Context, cmd command, requests []request) error {
 			s.send(r, r.members)
 		}
 	}
-	err := s.pipe.Flush()
-	return errs.HalfDone(s.wrote, cmp.Or(s.err, err))
+	err := s.flush()
+	return errs.HalfDone(s.wrote, err)
 }
 
-// sender is the state of one send. What a reply leaves undone goes into the pipe again.
+// sender is the state of one send.
 type sender struct {
 	ctx     context.Context
 	command command
 	pipe    *bulk.Pipe
-	wrote   bool
-	err     error // After an error, replies are still read, since they tell whether anything was written.
+	// undone is sent only after all replies of a round trip have been read. Otherwise a
+	// failure to send it would hide from the caller that the later commands had written.
+	undone []remainder
+	wrote  bool
+	err    error // After an error, replies are still read, since they tell whether anything was written.
+}
+
+// remainder is what a reply has left to do for a request.
+type remainder struct {
+	request  *request
+	members  []split.Member
+	mustGrow bool
+}
+
+func (s *sender) doLater(rest remainder) {
+	if rest.mustGrow || len(rest.members) > 0 {
+		s.undone = append(s.undone, rest)
+	}
+}
+
+// flush sends what is in the pipe, and then what the replies leave undone, until nothing is left.
+func (s *sender) flush() error {
+	for {
+		err := s.pipe.Flush()
+		if err != nil || s.err != nil || len(s.undone) == 0 {
+			return cmp.Or(s.err, err)
+		}
+		undone := s.undone
+		s.undone = nil
+		for _, rest := range undone {
+			if rest.mustGrow {
+				s.growAndSend(rest.request, rest.members)
+			} else {
+				s.send(rest.request, rest.members)
+			}
+		}
+	}
 }
 
 // mayGoOn reports whether to send another command for set.
@@ -64,15 +99,15 @@ func (s *sender) send(r *request, members []split.Member) {
 		s.pipe.Then(func() error {
 			answer, err := sent.reply()
 			s.err = cmp.Or(s.err, err)
-			s.follow(r, sent.members, answer)
+			s.record(r, sent.members, answer)
 			return nil
 		})
 	}
 }
 
-// follow does what the answer for the sent members calls for.
-func (s *sender) follow(r *request, sent []split.Member, answer reply) {
-	var again []split.Member
+// record notes what became of each of the sent members.
+func (s *sender) record(r *request, sent []split.Member, answer reply) {
+	rest := remainder{request: r, mustGrow: answer.mustGrow}
 	for i, status := range answer.statuses {
 		switch status {
 		case done:
@@ -80,18 +115,14 @@ func (s *sender) follow(r *request, sent []split.Member, answer reply) {
 		case found:
 			r.found = append(r.found, sent[i].Index)
 		case wrongPart:
-			again = append(again, sent[i])
+			rest.members = append(rest.members, sent[i])
 		case noRoom:
-			again, answer.mustGrow = append(again, sent[i]), true
+			rest.members, rest.mustGrow = append(rest.members, sent[i]), true
 		case partFull:
 			s.err = redisx.Errorf(redisx.ErrInvalid, "a part of %s is full: %d of its members have SHA-1 hashes that start alike", r.set.root, split.FullSize)
 		}
 	}
-	if answer.mustGrow {
-		s.growAndSend(r, again)
-	} else {
-		s.send(r, again)
-	}
+	s.doLater(rest)
 }
 
 // growAndSend gives r's set the parts that it needs with the members, and then sends those.
@@ -104,11 +135,7 @@ func (s *sender) growAndSend(r *request, members []split.Member) {
 	s.pipe.Then(func() error {
 		answer, err := r.set.parseReply(sent)
 		s.err = cmp.Or(s.err, err)
-		if answer.mustGrow {
-			s.growAndSend(r, members)
-		} else {
-			s.send(r, members)
-		}
+		s.doLater(remainder{request: r, members: members, mustGrow: answer.mustGrow})
 		return nil
 	})
 }
@@ -122,7 +149,7 @@ func (s *sender) sendFolded(r *request) {
 	}
 	answer, err := merger.Do(s.ctx, r.set.family.client, r.set.root, foldGroup{set: r.set, command: s.command}, r.members[0])
 	s.err = err
-	s.follow(r, r.members, answer)
+	s.record(r, r.members, answer)
 }
 
 type foldGroup struct {
