@@ -354,3 +354,33 @@ func TestMessageThatComesBackStaysWithItsHandler(t *testing.T) {
 	awaitLength(t, q, 0)
 	suite.Equal(t, []int{len(handled), suite.Collect(t, q.DeadLetters(t.Context(), "g"))[0].Tries}, []int{0, 2})
 }
+
+// A renewal of the lease is held up until after the Timeout, but the handler had returned in time.
+func TestSlowRenewalIsNoTimeout(t *testing.T) {
+	t.Parallel()
+	e := suite.New(t)
+	const messages, timeout = 16, time.Second
+	spy, reported, renewing := e.Spy(t), make(chan error, messages), make(chan struct{})
+	q := open(t, spy.Client, queue.Config{
+		Concurrency: messages, Lease: 900 * time.Millisecond, Timeout: timeout, OnError: func(err error) { reported <- err },
+	})
+	holdUp := sync.OnceFunc(func() {
+		close(renewing)
+		time.Sleep(timeout)
+	})
+	spy.After(func(cmds []redis.Cmder) error {
+		if strings.Contains(fmt.Sprint(cmds[0].Args()...), "extend") && cmds[0].Name() == "evalsha" {
+			holdUp()
+		}
+		return nil
+	})
+	suite.Must(q.PushBatch(t.Context(), make([][]byte, messages)))(t)
+	stop := consume(t, q, "g", func(context.Context, queue.Message) error {
+		<-renewing
+		time.Sleep(50 * time.Millisecond) // The other workers begin their renewals meanwhile.
+		return nil
+	})
+	awaitLength(t, open(t, e.Client, queue.Config{}), 0)
+	suite.OK(t, stop())
+	suite.Equal(t, len(reported), 0)
+}

@@ -25,6 +25,24 @@ type job struct {
 	timedOut bool // The handler failed after Config.Timeout had ended its context.
 }
 
+// returned reports whether the handler has returned.
+func (j *job) returned() bool {
+	select {
+	case <-j.done:
+		return true
+	default:
+		return false
+	}
+}
+
+// checkTimeout returns errTimedOut if the handler is still running, or failed after its time was up.
+func (j *job) checkTimeout() error {
+	if j.returned() && !j.timedOut {
+		return nil
+	}
+	return errTimedOut
+}
+
 // process runs the handler for a message. It returns the verdict that is still to be reported, if any.
 func (c *consumer) process(delivered Message) verdict {
 	j := &job{done: make(chan struct{}), err: errGoexit}
@@ -54,11 +72,11 @@ func (c *consumer) process(delivered Message) verdict {
 	select {
 	case <-j.done:
 	case <-c.redisCtx.Done():
-		// The handler may still be at work, so its message comes again only when the lease runs out.
-		c.abandoned.Add(1)
-		return verdict{}
 	}
 	switch {
+	case !j.returned(): // The handler is still at work, so its message comes again only when the lease runs out.
+		c.abandoned.Add(1)
+		return verdict{}
 	case j.err == nil:
 		return m.verdict(verdictAck)
 	case interruption != nil:
@@ -97,12 +115,9 @@ func (c *consumer) renewLease(j *job) error {
 	for {
 		select {
 		case <-j.done:
-			if j.timedOut {
-				return errTimedOut
-			}
-			return nil
+			return j.checkTimeout()
 		case <-timeout:
-			return errTimedOut
+			return j.checkTimeout() // The handler may have returned in time, during a slow renewal.
 		case <-c.redisCtx.Done():
 			return nil
 		case <-time.After(pause):
