@@ -78,29 +78,29 @@ func (d Day) Start(zone *time.Location) time.Time {
 }
 
 // Span returns the span of d alone.
-func (d Day) Span() Span { return Span{d, d} }
+func (d Day) Span() Span { return Span{First: d, Last: d} }
 
 // Week returns the ISO week, Monday to Sunday, that holds d.
 func (d Day) Week() Span {
 	monday := d - Day(d.Weekday()+6)%7
-	return Span{monday, monday + 6}
+	return Span{First: monday, Last: monday + 6}
 }
 
 // Month returns the calendar month that holds d.
 func (d Day) Month() Span {
 	y, m, day := d.Date()
-	return Span{d - Day(day-1), Date(y, m+1, 0)}
+	return Span{First: d - Day(day-1), Last: Date(y, m+1, 0)}
 }
 
-func (d Day) String() string { return string(d.appendTo(make([]byte, 0, len(time.DateOnly)))) }
-
-// appendTo spares the usual years Time.Format, which takes longer than the rest of a key.
-func (d Day) appendTo(text []byte) []byte {
-	y, m, n := d.Date()
+// String returns d as 2006-01-02.
+func (d Day) String() string {
+	y, m, day := d.Date()
 	if y < 1000 {
-		return d.utc().AppendFormat(text, time.DateOnly)
+		return d.utc().Format(time.DateOnly)
 	}
-	return append(strconv.AppendInt(text, int64(y), 10), '-', '0'+byte(m/10), '0'+byte(m%10), '-', '0'+byte(n/10), '0'+byte(n%10))
+	// Most keys hold a day, and Time.Format would take longer than building the rest of one.
+	text := strconv.AppendInt(make([]byte, 0, len(time.DateOnly)), int64(y), 10)
+	return string(append(text, '-', '0'+byte(m/10), '0'+byte(m%10), '-', '0'+byte(day/10), '0'+byte(day%10)))
 }
 
 // MarshalText writes d as 2006-01-02.

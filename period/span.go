@@ -12,7 +12,9 @@ func (s Span) Len() int { return max(0, int(s.Last)-int(s.First)+1) }
 func (s Span) Contains(d Day) bool { return s.First <= d && d <= s.Last }
 
 // Intersect returns the days in both spans. Its Len is zero if there are none.
-func (s Span) Intersect(o Span) Span { return Span{max(s.First, o.First), min(s.Last, o.Last)} }
+func (s Span) Intersect(o Span) Span {
+	return Span{First: max(s.First, o.First), Last: min(s.Last, o.Last)}
+}
 
 // Days yields each day in order.
 func (s Span) Days() iter.Seq[Day] {
