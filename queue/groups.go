@@ -112,7 +112,8 @@ func (q *Queue) runForGroup(ctx context.Context, s *conn.Script, groupName strin
 func (q *Queue) runInSteps(ctx context.Context, s *conn.Script, groupName string, args ...any) error {
 	for begun := false; ; begun = true {
 		r, err := q.runForGroup(ctx, s, groupName, args...)
-		if err != nil || r.int() == 0 {
+		hasMore := r.int() == 1
+		if err != nil || !hasMore {
 			return errs.HalfDone(begun, err)
 		}
 	}

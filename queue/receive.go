@@ -13,26 +13,22 @@ import (
 func (q *Queue) Receive(ctx context.Context, groupName string) (_ Message, err error) {
 	ctx, call := q.client.Begin(ctx, "queue.Receive", q.name)
 	defer call.End(&err)
-	g := group{q: q, name: groupName}
-	m, err := g.receive(ctx, true)
-	return m, g.explain(err)
+	return group{q: q, name: groupName}.receive(ctx, true)
 }
 
 // TryReceive is Receive that fails with ErrEmpty instead of waiting.
 func (q *Queue) TryReceive(ctx context.Context, groupName string) (_ Message, err error) {
 	ctx, call := q.client.Begin(ctx, "queue.TryReceive", q.name)
 	defer call.End(&err)
-	g := group{q: q, name: groupName}
-	m, err := g.receive(ctx, false)
-	return m, g.explain(err)
+	return group{q: q, name: groupName}.receive(ctx, false)
 }
 
 func (g group) receive(ctx context.Context, wait bool) (Message, error) {
 	if err := checkGroup(g.name); err != nil {
-		return Message{}, err
+		return Message{}, g.explain(err)
 	}
 	first := true
-	return g.awaitMessage(ctx, func() (answer, error) {
+	m, err := g.awaitMessage(ctx, func() (answer, error) {
 		a, err := g.takeOne(ctx)
 		switch {
 		case first && errors.Is(err, redisx.ErrNotFound): // Later, that means that the group was deleted.
@@ -43,6 +39,7 @@ func (g group) receive(ctx context.Context, wait bool) (Message, error) {
 		first = false
 		return a, err
 	})
+	return m, g.explain(err)
 }
 
 // takeOne asks for one message. If ctx ends first, the exchange finishes in the

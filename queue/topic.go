@@ -15,9 +15,9 @@ import (
 )
 
 const (
-	// maxBacklog is how many bytes wait for a slow subscriber, with slotSize added for each message.
+	// maxBacklog is how many bytes wait for a slow subscriber, with eventSize added for each message.
 	maxBacklog = 32 << 20
-	slotSize   = 64
+	eventSize  = 64
 )
 
 var (
@@ -126,7 +126,7 @@ func (s *Subscription) add(e listen.Event) {
 	if last := len(s.backlog) - 1; e.Err != nil && last >= 0 && s.backlog[last].Err != nil {
 		return // One error stands for the whole gap.
 	}
-	s.backlog, s.bytes = append(s.backlog, e), s.bytes+len(e.Payload)+slotSize
+	s.backlog, s.bytes = append(s.backlog, e), s.bytes+len(e.Payload)+eventSize
 	listen.Nudge(s.arrived)
 }
 
@@ -157,7 +157,7 @@ func (s *Subscription) next() (e listen.Event, ok bool) {
 	switch {
 	case len(s.backlog) > 0:
 		e, s.backlog[0] = s.backlog[0], listen.Event{}
-		s.backlog, s.bytes = s.backlog[1:], s.bytes-len(e.Payload)-slotSize
+		s.backlog, s.bytes = s.backlog[1:], s.bytes-len(e.Payload)-eventSize
 	case s.closed:
 		e.Err = ErrClosed
 	default:

@@ -60,7 +60,7 @@ func (g group) watch(ctx context.Context, take func() (answer, error)) (answer, 
 	defer stop()
 	for pause := time.Duration(0); ctx.Err() == nil; pause = min(2*pause+time.Millisecond, maxPause) {
 		if len(woken) > 0 {
-			<-woken // The request will see its cause.
+			<-woken // The request below finds whatever this wake-up was for.
 		}
 		a, err := take()
 		if err != nil || a.found {
@@ -91,7 +91,8 @@ func (g group) awaitChange(ctx context.Context, a answer, woken <-chan struct{})
 		case <-poll.C:
 			var b conn.Batch // This is one command, where an exchange is a dozen.
 			wakeups := b.Read("hget", g.q.keys.state, "wakeups")
-			if g.q.client.Do(ctx, &b) != nil || wakeups.Val() != strconv.FormatInt(a.wakeups, 10) {
+			err := g.q.client.Do(ctx, &b)
+			if err != nil || wakeups.Val() != strconv.FormatInt(a.wakeups, 10) {
 				return
 			}
 		}

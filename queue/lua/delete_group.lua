@@ -5,7 +5,10 @@
 local due, dead = unpack(KEYS, OWN_KEYS)
 local group = ARGV[OWN_ARGS]
 allowWhenFull()
-if findGroup(group) and not destroyGroup(group) then return {OK, 1} end
+if findGroup(group) then
+  local gone = destroyGroup(group)
+  if not gone then return {OK, 1} end
+end
 if state.replaying == group then endReplay() end
 call('UNLINK', due, dead)
 call('HDEL', stateKey, 'dropped:' .. group, 'tidied:' .. group)

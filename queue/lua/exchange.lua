@@ -212,8 +212,9 @@ elseif want > 0 then
 end
 if #taken > 0 then startLeases() end
 
-local wait = 0
-if (mayTrim or idle) and trim() or state.replaying then
+local wait, moreToTrim = 0, false
+if mayTrim or idle then moreToTrim = trim() end
+if moreToTrim or state.replaying then
   wakeConsumers() -- Idle consumers go on with the work that is left.
 elseif idle then
   if state.wakeups % 2 == 0 then state.wakeups = call('HINCRBY', stateKey, 'wakeups', '1') end

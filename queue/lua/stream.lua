@@ -49,8 +49,12 @@ local function trim()
   local ms, n, slowest = oldestNeeded()
   if not slowest or state.replaying then return false end
   local oldest, length, needed = format('%.0f-%.0f', ms, n), call('XLEN', stream), state.n + 1 - n
-  if length - needed > TRIM_STEP and call('XTRIM', stream, 'MINID', '~', oldest, 'LIMIT', TRIM_STEP) > 0 then return true end
-  if call('XTRIM', stream, 'MINID', oldest) == length and state.biggest > 4096 then
+  if length - needed > TRIM_STEP then
+    local removed = call('XTRIM', stream, 'MINID', '~', oldest, 'LIMIT', TRIM_STEP)
+    if removed > 0 then return true end
+  end
+  local removed = call('XTRIM', stream, 'MINID', oldest)
+  if removed == length and state.biggest > 4096 then -- The big bodies are gone, so consumers may read many at a time again.
     state.biggest = 0
     saveState()
   end
@@ -79,7 +83,8 @@ end
 -- is trimmed and the group gets nothing. Consumers take steps too, in case Replay's process dies.
 local function continueReplay()
   if findGroup(state.replaying) then
-    if not destroyGroup(state.replaying) then return end
+    local gone = destroyGroup(state.replaying)
+    if not gone then return end
     call('XGROUP', 'CREATE', stream, state.replaying, '0-0')
   end
   endReplay()
