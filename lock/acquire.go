@@ -86,7 +86,7 @@ func (m *Mutex) acquire(ctx context.Context, mode mode, wait bool) (_ *Lease, er
 			return nil, fmt.Errorf("%w for reading by the same owner, who would wait for itself; unlock that first", ErrHeld)
 		case statusTooDeep:
 			return nil, redisx.Errorf(redisx.ErrInvalid, "owner %q has %d holds, which is the limit; unlock some", m.cfg.Owner, details[0])
-		case statusAgain:
+		case statusAgain: // The script ran out of its budget, and the next run goes on.
 		}
 	}
 }

@@ -11,7 +11,6 @@ import (
 // Lease is one hold on a lock. It renews itself until Unlock, unless
 // Config.Fixed is set. It is safe for concurrent use.
 type Lease struct {
-	mutex  *Mutex
 	ticket ticket
 	fence  int64
 	holds  int
@@ -31,7 +30,7 @@ func trusted(term time.Duration) time.Duration {
 
 // newLease starts to renew a hold. Its term is counted from when it was asked for.
 func newLease(ctx context.Context, t ticket, fence int64, holds int, asked time.Time) *Lease {
-	l := &Lease{mutex: t.mutex, ticket: t, fence: fence, holds: holds, until: asked.Add(trusted(t.mutex.cfg.Lease))}
+	l := &Lease{ticket: t, fence: fence, holds: holds, until: asked.Add(trusted(t.mutex.cfg.Lease))}
 	l.ctx, l.cancel = context.WithCancelCause(context.WithValue(context.WithoutCancel(ctx), fenceKey{}, fence))
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -55,7 +54,7 @@ func (l *Lease) Holds() int { return l.holds }
 // Unlock ends this hold, and does so even if ctx has ended. It returns
 // ErrNotHeld, and touches nobody else's hold, if the lock had been lost.
 func (l *Lease) Unlock(ctx context.Context) (err error) {
-	ctx, call := l.mutex.client.Begin(ctx, "lock.Unlock", l.mutex.name)
+	ctx, call := l.ticket.mutex.client.Begin(ctx, "lock.Unlock", l.ticket.mutex.name)
 	defer call.End(&err)
 	return l.unlock(ctx)
 }
@@ -71,7 +70,7 @@ func (l *Lease) unlock(ctx context.Context) error {
 // Extend makes the lease last for at least term from now. It never shortens
 // one, and never revives one: after a loss it returns ErrNotHeld.
 func (l *Lease) Extend(ctx context.Context, term time.Duration) (err error) {
-	ctx, call := l.mutex.client.Begin(ctx, "lock.Extend", l.mutex.name)
+	ctx, call := l.ticket.mutex.client.Begin(ctx, "lock.Extend", l.ticket.mutex.name)
 	defer call.End(&err)
 	if err := checkTerm(term); err != nil {
 		return err
@@ -85,7 +84,7 @@ func (l *Lease) extend(ctx context.Context, term time.Duration) error {
 		return ErrNotHeld
 	}
 	asked := time.Now()
-	err := l.ticket.run(ctx, extendOp, l.mutex.keys, term.Milliseconds())
+	err := l.ticket.run(ctx, extendOp, l.ticket.mutex.keys, term.Milliseconds())
 	if errors.Is(err, ErrNotHeld) {
 		l.markLost()
 	}
@@ -103,7 +102,7 @@ func (l *Lease) extend(ctx context.Context, term time.Duration) error {
 	return nil
 }
 
-func (l *Lease) markLost() { l.cancel(fmt.Errorf("lock %.80q: %w", l.mutex.name, ErrNotHeld)) }
+func (l *Lease) markLost() { l.cancel(fmt.Errorf("lock %.80q: %w", l.ticket.mutex.name, ErrNotHeld)) }
 
 func (l *Lease) timeLeft() time.Duration {
 	l.mu.Lock()
@@ -112,13 +111,13 @@ func (l *Lease) timeLeft() time.Duration {
 }
 
 // renewEvery is short even for a long lease, so that a lost key is soon noticed.
-func (l *Lease) renewEvery() time.Duration { return min(l.mutex.cfg.Lease/3, time.Second) }
+func (l *Lease) renewEvery() time.Duration { return min(l.ticket.mutex.cfg.Lease/3, time.Second) }
 
 // renew extends the lease, or only checks a fixed one, and sets the timer
 // again. No goroutine waits in between.
 func (l *Lease) renew() {
-	term, next := l.mutex.cfg.Lease, l.renewEvery()
-	if l.mutex.cfg.Fixed {
+	term, next := l.ticket.mutex.cfg.Lease, l.renewEvery()
+	if l.ticket.mutex.cfg.Fixed {
 		term = 0
 	}
 	ctx, cancel := context.WithTimeout(l.ctx, l.timeLeft())

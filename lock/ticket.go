@@ -45,7 +45,8 @@ type ticket struct {
 	id    string // It starts with its mode.
 }
 
-// run sends a script that answers whether the ticket held the lock, and returns ErrNotHeld if it did not.
+// run sends a script that answers whether the ticket held the lock, and returns ErrNotHeld
+// if it did not. It repeats the script for as long as that answers statusAgain.
 func (t ticket) run(ctx context.Context, op *conn.Op, keys []string, arg int64) error {
 	for {
 		reply, err := op.Run(ctx, t.mutex.client, keys, t.id, t.mutex.owner, arg)
