@@ -30,10 +30,7 @@ func (l *Limiter) appendKeys(keys []string, key string) []string {
 func ruleIDs(rules []Rule) []string {
 	var ids []string
 	for _, r := range rules {
-		id := "b" + strconv.FormatInt(r.micros(), 10)
-		if r.window {
-			id = "w" + id[1:]
-		}
+		id := r.kind() + strconv.FormatInt(r.micros(), 10)
 		for slices.Contains(ids, id) {
 			id += "+"
 		}

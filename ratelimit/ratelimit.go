@@ -34,7 +34,7 @@ type Limiter struct {
 	ruleIDs []string
 	maxCost int64
 
-	spending, looking *merger
+	spending, peeking *merger
 	waiters           turns.Lines[string] // The callers of Wait, by key.
 }
 
@@ -77,7 +77,7 @@ func New(c *redisx.Client, name string, rules ...Rule) (_ *Limiter, err error) {
 		return nil, err
 	}
 	l.ruleIDs = ruleIDs(rules)
-	l.spending, l.looking = l.newMerger(true), l.newMerger(false)
+	l.spending, l.peeking = l.newMerger(true), l.newMerger(false)
 	return l, nil
 }
 
@@ -94,10 +94,10 @@ func (l *Limiter) Allow(ctx context.Context, key string, cost int) (_ Decision, 
 func (l *Limiter) Peek(ctx context.Context, key string, cost int) (_ Decision, err error) {
 	ctx, call := l.client.Begin(ctx, "ratelimit.Peek", l.name)
 	defer call.End(&err)
-	return l.decide(ctx, l.looking, key, cost)
+	return l.decide(ctx, l.peeking, key, cost)
 }
 
-// decide asks Redis through m, which is l.spending or l.looking.
+// decide asks Redis through m, which is l.spending or l.peeking.
 func (l *Limiter) decide(ctx context.Context, m *merger, key string, cost int) (Decision, error) {
 	if err := checkKey(key); err != nil {
 		return Decision{}, err
@@ -110,7 +110,7 @@ func (l *Limiter) decide(ctx context.Context, m *merger, key string, cost int) (
 	}
 	tooCostly := int64(cost) > l.maxCost
 	if tooCostly || cost == 0 {
-		m, cost = l.looking, 0
+		m, cost = l.peeking, 0
 	}
 	d, err := m.Do(ctx, l.client, string(l.slot(key)), int64(cost), key)
 	if tooCostly && err == nil {

@@ -53,6 +53,14 @@ func (r Rule) check() error {
 	return nil
 }
 
+// kind returns the letter that stands for the rule's kind, in keys and in decide.lua.
+func (r Rule) kind() string {
+	if r.window {
+		return "w"
+	}
+	return "b"
+}
+
 // micros returns the period by the server's clock, rounded to the strict side.
 func (r Rule) micros() int64 { return (r.period + time.Microsecond - 1).Microseconds() }
 
@@ -65,11 +73,11 @@ func (r Rule) timeFor(permits int64) (whole, fraction int64) {
 // args describes the rule to decide.lua.
 func (r Rule) args(cost int64) []any {
 	if r.window {
-		return []any{"w", r.n, r.micros(), 0, 0, 0}
+		return []any{r.kind(), r.n, r.micros(), 0, 0, 0}
 	}
 	costWhole, costFraction := r.timeFor(cost)
 	fullWhole, fullFraction := r.timeFor(r.burst)
-	return []any{"b", r.n, costWhole, costFraction, fullWhole, fullFraction}
+	return []any{r.kind(), r.n, costWhole, costFraction, fullWhole, fullFraction}
 }
 
 // standing returns the permits left and the time until all are back. usage is the rule's

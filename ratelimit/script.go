@@ -14,7 +14,7 @@ var luaFiles embed.FS
 var (
 	decideLua   = conn.LuaFolder(luaFiles)("common", "bucket", "window", "decide")
 	spendScript = conn.NewScript(conn.Once, decideLua)
-	lookScript  = conn.NewScript(conn.Read, decideLua)
+	peekScript  = conn.NewScript(conn.Read, decideLua)
 )
 
 // keysPerScript keeps a script near a millisecond, and a key's number of calls within a byte.
@@ -50,7 +50,7 @@ func (l *Limiter) plan(b *conn.Batch, spend bool, cost int64, calls []*mergedCal
 		}
 		callsByKey[i]++
 	}
-	script, args := lookScript, []any{spend, cost, callsByKey}
+	script, args := peekScript, []any{spend, cost, callsByKey}
 	if spend {
 		script = spendScript
 	}

@@ -1,6 +1,6 @@
 -- Decides calls of one cost for several keys.
 -- KEYS     for each key, the state of each rule
--- ARGV     '1' to spend or '0' to look; the cost; a byte for each key, its number of calls;
+-- ARGV     '1' to spend or '0' to peek; the cost; a byte for each key, its number of calls;
 --          then for each rule   'w', n, the period, 0, 0, 0
 --                          or   'b', n, the time to gain the cost, the time to fill,
 --          where a bucket's time is two numbers: whole microseconds, and n-ths of one
