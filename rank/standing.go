@@ -87,6 +87,9 @@ func (b Board) Score(ctx context.Context, member string) (_ int64, err error) {
 	if errors.Is(err, redis.Nil) {
 		return 0, notOnBoard(member)
 	}
+	if err != nil {
+		return 0, err
+	}
 	entry, err := s.decode(stored)
 	return entry.Score, err
 }
@@ -186,8 +189,8 @@ func (b Board) Around(ctx context.Context, member string, n int) (_ []Entry, err
 	return entries, err
 }
 
-// decodeRange reads a script's reply that has how many members come before a range of
-// the sorted set, and the range. It returns that both decoded and as it is stored.
+// decodeRange reads a reply of around.lua or between.lua: a first rank, and a range of
+// the sorted set. It returns the range both decoded and as it is stored.
 func (s storedBoard) decodeRange(reply conn.Reply) (entries []Entry, stored []string, err error) {
 	values, err := reply.List()
 	if err != nil || len(values) != 2 {

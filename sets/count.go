@@ -7,7 +7,7 @@ import (
 )
 
 // Count returns the number of members. A stored set knows its own. A computed
-// set is read as Members reads it, but for a set far larger than all the others.
+// set is read as Members reads it, except that a set far larger than all the others is not read.
 func (q Query) Count(ctx context.Context) (_ int64, err error) {
 	ctx, call := q.source.family.begin(ctx, "sets.Count")
 	defer call.End(&err)
@@ -97,8 +97,9 @@ func (p *plan) count(ctx context.Context) (n int64, err error) {
 	return n, err
 }
 
-// leafToSkip returns the leaf, if any, whose members are in the result unless another
-// leaf has them too, and that is cheaper to ask about all the others' members than to read.
+// leafToSkip returns the largest leaf if it need not be read, and otherwise nil. That takes two
+// things: looking the others' members up in it is cheaper than reading it, and the members
+// that only it holds are in the result.
 func (p *plan) leafToSkip() *leaf {
 	var largest *leaf
 	for _, l := range p.leaves {

@@ -38,7 +38,7 @@ type Expr interface{ query() Query }
 type Query struct {
 	operator operator
 	operands []Query
-	// source is the stored set. With operands, it has only the first of their families.
+	// source is the stored set. If there are operands, only its family is set, to the first of theirs.
 	source source
 	span   *period.Span // If this is set, the operands are the periods of source in it.
 }

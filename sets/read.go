@@ -82,7 +82,7 @@ func (p *plan) askServer(pipe *bulk.Pipe, name string) {
 	})
 }
 
-// readIfSmall sends a plain command on the root of s, and perhaps on others, and tells then whether all were small.
+// readIfSmall sends a plain command on the root of s, and perhaps on others, and calls then with whether all were small.
 func (s storedSet) readIfSmall(pipe *bulk.Pipe, cmd redis.Cmder, then func(small bool)) {
 	pipe.Batch().Add(conn.Read, s.root, ifSmall{Cmder: cmd})
 	pipe.Then(func() error {

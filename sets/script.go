@@ -61,8 +61,9 @@ func (s storedSet) parseReply(cmd *redis.Cmd) (reply, error) {
 	s.rememberParts(int(parts))
 	size, _ := values[1].(int64)
 	changes, _ := values[2].(int64)
+	mustGrow := values[3] == int64(1)
 	statuses, _ := values[4].(string)
-	return reply{shape: shape{parts: int(parts), size: size, changes: changes}, mustGrow: values[3] == int64(1), statuses: statuses}, nil
+	return reply{shape: shape{parts: int(parts), size: size, changes: changes}, mustGrow: mustGrow, statuses: statuses}, nil
 }
 
 // ifSmall is a plain command on the roots of sets that are guessed to be small.

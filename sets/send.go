@@ -140,8 +140,8 @@ func (s *sender) growAndSend(r *request, members []split.Member) {
 	})
 }
 
-// sendFolded sends r's one member in a script that it shares with concurrent calls on the
-// same large set. With 256 callers of Add, that is FOLDX times as fast as a conn.Op.
+// sendFolded sends r's one member in a script that it shares with concurrent calls on the same
+// large set. They then read the set's shape once, and send one command for each part.
 func (s *sender) sendFolded(r *request) {
 	merger := &foldedWrites
 	if s.command == lookUp {
