@@ -40,6 +40,14 @@ func flagColumn(suffix string) column { return column{suffix: suffix, width: fla
 
 func (col column) isFlag() bool { return col.width == flagBytes }
 
+// widthOf returns the length of one user's entries in columns.
+func widthOf(columns []column) (width int) {
+	for _, col := range columns {
+		width += col.width
+	}
+	return width
+}
+
 func (d *dataset) counterColumn() column { return column{suffix: d.prefix, width: wordBytes} }
 
 func (d *dataset) summaryColumn() column {

@@ -23,11 +23,7 @@ const (
 
 // readEntries returns each user's entries in columns. What is not stored reads as zeros.
 func (c *core) readEntries(ctx context.Context, columns []column, places ...idmap.Place) ([]entries, error) {
-	width := 0
-	for _, col := range columns {
-		width += col.width
-	}
-	all := make([]entries, len(places))
+	all, width := make([]entries, len(places)), widthOf(columns)
 	for i := range all {
 		all[i] = make(entries, width)
 	}
@@ -44,9 +40,8 @@ func (c *core) readEntries(ctx context.Context, columns []column, places ...idma
 		copy(all[0], text)
 		return all, err
 	}
-	unfilled := slices.Clone(all)
-	return all, c.runOnEntries(ctx, readOp, columns, places, func(user int, text string) {
-		copy(unfilled[user].next(len(text)), text)
+	return all, c.runOnEntries(ctx, readOp, columns, places, func(user, start int, text string) {
+		copy(all[user][start:], text)
 	})
 }
 
@@ -78,14 +73,18 @@ func (c *core) readPages(ctx context.Context, columns []column, places []idmap.P
 }
 
 // runOnEntries runs readOp or eraseOp on any number of columns and users, in scripts and round
-// trips of bounded size. It passes the replies for each user to use, in the order of the columns.
-func (c *core) runOnEntries(ctx context.Context, op *conn.Op, columns []column, places []idmap.Place, use func(user int, reply string)) error {
+// trips of bounded size. It passes each reply to use, with the byte at which the reply's first
+// column starts in the user's entries.
+func (c *core) runOnEntries(ctx context.Context, op *conn.Op, columns []column, places []idmap.Place, use func(user, start int, reply string)) error {
 	// Neighbours in one shard share a run of the script.
 	byShard := numbers(0, len(places))
 	slices.SortFunc(byShard, func(a, b int) int { return cmp.Compare(places[a].Shard, places[b].Shard) })
 
 	pipe := bulk.NewPipe(ctx, c.client, readsPerTrip)
+	end := 0
 	for some := range slices.Chunk(columns, keysPerScript) {
+		start := end
+		end += widthOf(some)
 		for users := range slices.Chunk(byShard, keysPerScript/len(some)) {
 			calls := make([]conn.OpCall, len(users))
 			for i, user := range users {
@@ -98,7 +97,7 @@ func (c *core) runOnEntries(ctx context.Context, op *conn.Op, columns []column, 
 				for i, reply := range replies {
 					err = cmp.Or(err, c.checkNotLost(places[users[i]], reply))
 					text, _ := reply.Text() // It is empty for a mapped id that has no offset.
-					use(users[i], text)
+					use(users[i], start, text)
 				}
 				return err
 			})

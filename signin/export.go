@@ -68,7 +68,7 @@ func (p *Population[ID]) Erase(ctx context.Context, id ID) (err error) {
 		return err
 	}
 	for some := range slices.Chunk(all, datasetsAtOnce) {
-		err := c.runOnEntries(ctx, eraseOp, columnsOf(some), []idmap.Place{place}, func(int, string) {})
+		err := c.runOnEntries(ctx, eraseOp, columnsOf(some), []idmap.Place{place}, func(int, int, string) {})
 		if err != nil {
 			return err
 		}

@@ -107,6 +107,26 @@ func TestRacedCrowd(t *testing.T) {
 	suite.Equal(t, members(t, other, other.Event("login").Any(d.Month())), members(t, other, other.Event("login").Any(d.Span())))
 }
 
+// TestRacedFirstMark gives a mapped id its offset between the two scripts that read its days.
+func TestRacedFirstMark(t *testing.T) {
+	t.Parallel()
+	e := newEnv(t)
+	ctx, ids, years := t.Context(), redisx.Mapped[int64](1000), span("2023-01-01", "2024-12-31")
+	other := open(t, e, ids, signin.Config{}).Event("login")
+	for _, month := range years.Periods(period.Monthly) {
+		mark(t, other, month.First, 1)
+	}
+	p, before := stepped(t, e, ids)
+	suite.Must(p.Event("login").Days(ctx, 1, years))(t) // The server now has the script.
+	before(func(cmd redis.Cmder) error {
+		if slices.ContainsFunc(cmd.Args(), func(arg any) bool { key, _ := arg.(string); return strings.HasSuffix(key, ":2024-12-31") }) {
+			return other.Mark(ctx, 2, years.Last)
+		}
+		return nil
+	})
+	suite.Equal(t, suite.Must(p.Event("login").Days(ctx, 2, years))(t), []period.Day{years.Last})
+}
+
 // TestExtents empties an event from both ends, with its users in different shards.
 func TestExtents(t *testing.T) {
 	t.Parallel()
