@@ -12,7 +12,7 @@ type LoadReport struct {
 
 // Rejection is an item that a bulk load left out.
 type Rejection struct {
-	Position int64 // in the input, from 0
+	Position int64 // This is its place in the input, counted from 0.
 	Err      error
 }
 
@@ -20,6 +20,6 @@ type Rejection struct {
 func (r *LoadReport) Reject(position int64, err error) {
 	r.Rejected++
 	if len(r.Rejections) < MaxRejections {
-		r.Rejections = append(r.Rejections, Rejection{position, err})
+		r.Rejections = append(r.Rejections, Rejection{Position: position, Err: err})
 	}
 }

@@ -27,14 +27,20 @@ func (e Event[ID]) Mark(ctx context.Context, id ID, day period.Day) (err error) 
 	ctx, call := e.data.begin(ctx, "signin.Mark")
 	defer call.End(&err)
 	c := e.users.core
-	place, err := e.users.locate(ctx, e.data, id)
+	place, err := e.locateForWrite(ctx, id, day)
 	if err != nil {
 		return err
 	}
-	if err := cmp.Or(checkWritable(day), c.checkKept(day)); err != nil {
-		return err
-	}
 	return e.data.mark(ctx, place, day, c.ttl(day))
+}
+
+// locateForWrite checks the arguments of Mark or Unmark, and returns where the user's data is.
+func (e Event[ID]) locateForWrite(ctx context.Context, id ID, day period.Day) (idmap.Place, error) {
+	place, err := e.users.locate(ctx, e.data, id)
+	if err != nil {
+		return place, err
+	}
+	return place, cmp.Or(checkWritable(day), e.users.core.checkKept(day))
 }
 
 // mark puts a user in a day and its month, or in a segment.
@@ -52,11 +58,8 @@ func (e Event[ID]) Unmark(ctx context.Context, id ID, day period.Day) (err error
 	ctx, call := e.data.begin(ctx, "signin.Unmark")
 	defer call.End(&err)
 	c := e.users.core
-	place, err := e.users.locate(ctx, e.data, id)
+	place, err := e.locateForWrite(ctx, id, day)
 	if err != nil {
-		return err
-	}
-	if err := cmp.Or(checkWritable(day), c.checkKept(day)); err != nil {
 		return err
 	}
 	keys := append(e.data.markKeys(place.Shard, day), c.keys(place.Shard, e.data.daySuffixes(day.Month()))...)

@@ -17,9 +17,6 @@ import (
 // MaxPage is the highest limit of Page.
 const MaxPage = 1_000_000
 
-// cursorKeyField, in the layout, is the secret by which cursors are encrypted.
-const cursorKeyField = "cursor-key"
-
 var errNotDense = redisx.Errorf(redisx.ErrInvalid, "mapped ids are stored in no order; this needs dense ids")
 
 // Members yields the users in set: dense ids in rising order, mapped ids in a

@@ -2,7 +2,6 @@ package signin
 
 import (
 	"context"
-	"crypto/rand"
 	"fmt"
 	"sync"
 	"sync/atomic"
@@ -80,7 +79,7 @@ func Open[ID redisx.AnyID](ctx context.Context, c *redisx.Client, name string, i
 		return nil, err
 	}
 	layout, err := space.Open(ctx, store.Spec{
-		Fields:       append([]store.Field{zoneField, keepField, createdInField, {Name: cursorKeyField, Default: rand.Text()}}, idFields...),
+		Fields:       append([]store.Field{zoneField, keepField, createdInField, cursor.KeyField()}, idFields...),
 		Upgrade:      upgrade(idmap.IDs[ID](ids)),
 		ReadsFormat1: true,
 	})
@@ -103,7 +102,7 @@ func newCore(ctx context.Context, name string, layout *store.Layout, shards *idm
 	if err != nil {
 		return nil, err
 	}
-	cursors, err := cursor.New(layout.Get(cursorKeyField))
+	cursors, err := cursor.For(layout)
 	if err != nil {
 		return nil, err
 	}

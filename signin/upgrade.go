@@ -22,7 +22,7 @@ func upgrade[ID redisx.AnyID](ids idmap.IDs[ID]) func(context.Context, *store.La
 			return err
 		}
 		if !idMap.Mapped() {
-			if err := layout.Markers(idMap.Count).MakeAll(ctx); err != nil {
+			if err := idMap.Markers.MakeAll(ctx); err != nil {
 				return err
 			}
 		}

@@ -38,9 +38,6 @@ type Op struct {
 type OpCall struct {
 	Keys []string
 	Args []any
-	// Answered, if set, is called when Redis has answered the call, even if the caller has
-	// gone by then. It must not block.
-	Answered func()
 }
 
 type callShape struct{ keys, args int }
@@ -175,9 +172,6 @@ func (op *Op) distribute(reply any, calls []*Call[OpCall, Reply]) error {
 	}
 	for i, call := range calls {
 		call.Out = Reply{value: values[i]}
-		if call.In.Answered != nil {
-			call.In.Answered()
-		}
 	}
 	for failures := values[len(calls):]; len(failures) >= 2; failures = failures[2:] {
 		number, _ := failures[0].(int64)

@@ -25,8 +25,8 @@ const (
 
 const (
 	defaultExpected = 1_000_000
-	usersPerShard   = 31_250 // a bit each fits 4 KiB, and four bytes each 128 KiB
-	usersPerBucket  = 62     // half of the 128 fields up to which any server keeps a hash packed
+	usersPerShard   = 31_250 // A bit for each fits 4 KiB, and four bytes for each fit 128 KiB.
+	usersPerBucket  = 62     // This is about half of the 128 fields up to which any server keeps a hash packed.
 
 	// A dense shard's bitmap is a power of two less room for Redis's string
 	// header, so that the allocator wastes nothing.
@@ -53,46 +53,40 @@ type IDs[ID AnyID] struct {
 	fields []store.Field
 	err    error
 
-	// Of dense ids only.
+	// Only dense ids have these.
 	count  uint64
-	number func(ID) uint64 // id - min, which is count or more for an id outside the range
+	number func(ID) uint64 // This gives id - first, which is count or more for an id outside the range.
 	id     func(uint64) ID
 }
 
-// Dense is for integer ids that fill the range from min to max, both included,
-// as those of an auto-increment column do. An id's offset is id - min, so
-// nothing is stored for the mapping, and a day costs one bit for each id.
-func Dense[ID Integer](min, max ID) IDs[ID] { //nolint:revive // The names read best, and the built-ins are not needed.
-	last := uint64(max) - uint64(min)
-	if min > max {
-		return IDs[ID]{err: errs.Errorf(errs.ErrInvalid, "the dense range %d to %d ends before it begins", min, max)}
+// Dense is redisx.Dense, which documents it.
+func Dense[ID Integer](first, last ID) IDs[ID] {
+	maxNumber := uint64(last) - uint64(first)
+	if first > last {
+		return IDs[ID]{err: errs.Errorf(errs.ErrInvalid, "the dense range %d to %d ends before it begins", first, last)}
 	}
-	if last >= MaxDenseIDs {
-		return IDs[ID]{err: errs.Errorf(errs.ErrInvalid, "the dense range %d to %d has more than %d ids; use Mapped", min, max, uint64(MaxDenseIDs))}
+	if maxNumber >= MaxDenseIDs {
+		return IDs[ID]{err: errs.Errorf(errs.ErrInvalid, "the dense range %d to %d has more than %d ids; use Mapped", first, last, uint64(MaxDenseIDs))}
 	}
 	bytes := minShardBytes
-	for bytes < maxShardBytes && last/uint64(8*(bytes-stringHeader)) >= fewShards {
+	for bytes < maxShardBytes && maxNumber/uint64(8*(bytes-stringHeader)) >= fewShards {
 		bytes *= 2
 	}
 	return IDs[ID]{
 		fields: []store.Field{
 			{Name: "ids", Want: "dense"},
-			{Name: "id-min", Want: fmt.Sprintf("%d", min)},
-			{Name: "id-max", Want: fmt.Sprintf("%d", max)},
+			{Name: "id-min", Want: fmt.Sprintf("%d", first)},
+			{Name: "id-max", Want: fmt.Sprintf("%d", last)},
 			store.IntField("shard-size", 0, 8*(bytes-stringHeader)),
 		},
-		count:  last + 1,
-		number: func(id ID) uint64 { return uint64(id) - uint64(min) },
-		id:     func(n uint64) ID { return min + ID(n) },
+		count:  maxNumber + 1,
+		number: func(id ID) uint64 { return uint64(id) - uint64(first) },
+		id:     func(n uint64) ID { return first + ID(n) },
 	}
 }
 
-// Mapped is for any other id: snowflake, UUID, e-mail address. Redis gives each
-// id an offset at its first write.
-//
-// expected, the number of users foreseen, sets the number of shards at creation
-// and is ignored after that. Zero is a million. Ten times more still works.
-func Mapped[ID Integer | ~string](expected int) IDs[ID] {
+// Mapped is redisx.Mapped, which documents it.
+func Mapped[ID AnyID](expected int) IDs[ID] {
 	if expected < 0 || expected > MaxExpected {
 		return IDs[ID]{err: errs.Errorf(errs.ErrInvalid, "%d expected users is outside 0 to %d", expected, MaxExpected)}
 	}
