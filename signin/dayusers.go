@@ -17,17 +17,14 @@ type dayUsers struct {
 	bitmap []byte
 }
 
-// tryAdd lists an offset if there is room.
-func (u *dayUsers) tryAdd(offset uint32) bool {
-	if len(u.recent) == cap(u.recent) {
-		return false
-	}
-	u.recent = append(u.recent, offset)
-	return true
-}
+// isFull reports whether makeRoom must come before the next add. The zero value is full.
+func (u *dayUsers) isFull() bool { return len(u.recent) == cap(u.recent) }
 
-// add makes room for an offset of a shard that has width of them, and returns how many more bytes are held.
-func (u *dayUsers) add(offset uint32, width int) (bytes int) {
+func (u *dayUsers) add(offset uint32) { u.recent = append(u.recent, offset) }
+
+// makeRoom starts a new chunk, or moves the listed offsets to the bitmap. width is the number
+// of offsets in the shard. It returns how many more bytes are held.
+func (u *dayUsers) makeRoom(width int) (bytes int) {
 	const leastChunk, mostChunk = 8, 1024
 	listed := u.inFull + len(u.recent)
 	switch {
@@ -42,7 +39,6 @@ func (u *dayUsers) add(offset uint32, width int) (bytes int) {
 		u.recent = make([]uint32, 0, min(max(listed, leastChunk), mostChunk))
 		bytes = 4*cap(u.recent) + int(unsafe.Sizeof(u.recent))
 	}
-	u.recent = append(u.recent, offset)
 	return bytes
 }
 

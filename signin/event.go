@@ -114,7 +114,8 @@ func (e Event[ID]) activeDays(ctx context.Context, id ID, span period.Span) (act
 		return nil, err
 	}
 	for _, day := range days {
-		if stored[0].nextFlag() {
+		onDay := stored[0].nextFlag()
+		if onDay {
 			active = append(active, day)
 		}
 	}

@@ -108,21 +108,25 @@ func (data *UserData) add(datasets []listed, stored entries) {
 		switch name := l.data.name; l.data.kind {
 		case eventKind:
 			for _, m := range l.months {
-				if stored.nextFlag() {
+				inMonth := stored.nextFlag()
+				if inMonth {
 					data.Months[name] = append(data.Months[name], m.first())
 				}
 				for day := range m.span().Days() {
-					if stored.nextFlag() && l.data.core.checkKept(day) == nil {
+					onDay := stored.nextFlag()
+					if onDay && l.data.core.checkKept(day) == nil {
 						data.Days[name] = append(data.Days[name], day)
 					}
 				}
 			}
 		case segmentKind:
-			if stored.nextFlag() {
+			inSegment := stored.nextFlag()
+			if inSegment {
 				data.Segments = append(data.Segments, name)
 			}
 		case counterKind:
-			if value := stored.nextWord(); value != 0 {
+			value := stored.nextWord()
+			if value != 0 {
 				data.Counters[name] = int64(value)
 			}
 		case programKind:

@@ -77,10 +77,12 @@ func (g *denseGatherer[ID]) startSorting() {
 		for _, record := range g.sortedBatch {
 			number, day := uint64(record>>16), uint16(record)
 			shard, offset := int(number/size), uint32(number%size)
-			if users := &(*g.byDay[day])[shard]; !users.tryAdd(offset) {
-				bytes += users.add(offset, g.ids.Len(shard))
+			users := &(*g.byDay[day])[shard]
+			if users.isFull() {
+				bytes += users.makeRoom(g.ids.Len(shard))
 				g.used[shard] = true
 			}
+			users.add(offset)
 		}
 		g.sortedBytes = bytes
 	})
@@ -168,9 +170,10 @@ func (g *mappedGatherer[ID]) fill(ctx context.Context, w *shardWriter) error {
 			users = new(dayUsers)
 			w.users[day] = users
 		}
-		if !users.tryAdd(offsets[i]) {
-			users.add(offsets[i], w.width)
+		if users.isFull() {
+			users.makeRoom(w.width)
 		}
+		users.add(offsets[i])
 	}
 	return nil
 }

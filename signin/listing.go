@@ -34,6 +34,7 @@ var allDays = period.Span{First: store.MinDay, Last: store.MaxDay}
 // readMonths returns the months that d may have data in, sorted.
 func (d *dataset) readMonths(ctx context.Context) ([]month, error) {
 	c := d.core
+	// The listing is in the first hash, or else in d's overflow hash, which has no overflowField itself.
 	for key := c.namesKey; ; key = c.overflowKey(d.overflowNumber()) {
 		var b conn.Batch
 		cmd := b.Read("hmget", key, idField, d.field, overflowField)
@@ -47,8 +48,11 @@ func (d *dataset) readMonths(ctx context.Context) ([]month, error) {
 		id, _ := values[0].(string)
 		text, isListed := values[1].(string)
 		hasOverflow := values[2] != nil
-		if err := c.checkNamesID(ctx, id); err != nil || isListed || !hasOverflow {
-			return parseMonths(text), err
+		if err := c.checkNamesID(ctx, id); err != nil {
+			return nil, err
+		}
+		if isListed || !hasOverflow {
+			return parseMonths(text), nil
 		}
 	}
 }

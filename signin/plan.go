@@ -70,14 +70,19 @@ func (p *plan) check() error {
 // newPipe returns a pipe for the query's commands. The first also checks that the population is still there.
 func (p *plan) newPipe(ctx context.Context, maxWeight int) *bulk.Pipe {
 	pipe := bulk.NewPipe(ctx, p.core.client, maxWeight)
-	if p.checkedLayout.CompareAndSwap(false, true) {
+	isFirst := p.checkedLayout.CompareAndSwap(false, true)
+	if isFirst {
 		pipe.Then(p.core.layout.CheckWith(pipe.Batch()))
 	}
 	return pipe
 }
 
 func (p *plan) add(set Set) circuit.Node {
-	if set.build == nil || !p.gates.Spend(1) {
+	if set.build == nil {
+		return circuit.Nobody
+	}
+	p.gates.Spend(1)
+	if p.gates.TooLarge() {
 		return circuit.Nobody
 	}
 	return set.build(p)
@@ -165,7 +170,8 @@ func (p *plan) storedDays(d *dataset, span period.Span) (days []period.Day) {
 
 // days returns a node for each day of span.
 func (p *plan) days(d *dataset, span period.Span) []circuit.Node {
-	if !p.gates.Spend(span.Len()) {
+	p.gates.Spend(span.Len())
+	if p.gates.TooLarge() {
 		return nil
 	}
 	nodes := make([]circuit.Node, span.Len())

@@ -126,10 +126,11 @@ func (r *reader) storeCalendar(shard int, days []period.Day) {
 		r.writeCache("setbit", key, int(day), 1)
 	}
 	r.writeCache("persist", key) // In format 1 it had a TTL.
-	if r.cachePipe.Flush() == nil {
-		r.writeCache("setbit", key, int(completeBit), 1)
-		_ = r.cachePipe.Flush()
+	if err := r.cachePipe.Flush(); err != nil {
+		return
 	}
+	r.writeCache("setbit", key, int(completeBit), 1)
+	_ = r.cachePipe.Flush()
 }
 
 // storedDays returns the days of span that may have visits, whether or not they have expired.

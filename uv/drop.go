@@ -1,7 +1,6 @@
 package uv
 
 import (
-	"cmp"
 	"context"
 
 	"github.com/tallybit/tallybit/internal/bulk"
@@ -39,7 +38,10 @@ func (c *Counter) DropSpan(ctx context.Context, span period.Span) (err error) {
 	if err := r.readTables(tables, d.unlinkSketches); err != nil {
 		return err
 	}
-	if err := cmp.Or(r.flushChecked(), d.pipe.Flush()); err != nil {
+	if err := r.flushChecked(); err != nil {
+		return err
+	}
+	if err := d.pipe.Flush(); err != nil {
 		return err
 	}
 	for _, t := range tables {

@@ -60,7 +60,9 @@ func (r *reader) useRollups(rollups []*rollup, rebuild func(*rollup) error) erro
 			value, matches := strings.CutPrefix(stored, token+" ")
 			if !matches || !isToken(token) {
 				stale, tokenIDs = append(stale, ru), append(tokenIDs, tokenID{shard: shard, month: ru.month})
-			} else if err := ru.use(value); err != nil {
+				return nil
+			}
+			if err := ru.use(value); err != nil {
 				return fmt.Errorf("%s: %w", key, err)
 			}
 			return nil

@@ -37,7 +37,8 @@ func (r *reader) issueTokens(ids []tokenID) []string {
 	c := r.counter
 	// go-redis closes the connection on which a replica refused a write, so that is tried only now and then.
 	refusedAt := c.readOnlyAt.Load()
-	if len(ids) == 0 || !c.reportsWrite || refusedAt != nil && time.Since(*refusedAt) < 10*time.Second {
+	refusedLately := refusedAt != nil && time.Since(*refusedAt) < 10*time.Second
+	if len(ids) == 0 || !c.reportsWrite || refusedLately {
 		return nil
 	}
 	calls, random := make([]conn.OpCall, len(ids)), rand.Text()[:12]
@@ -54,12 +55,15 @@ func (r *reader) issueTokens(ids []tokenID) []string {
 		return nil
 	}
 	replies, err := result()
-	tokens := make([]string, len(replies))
-	for i := 0; i < len(replies) && err == nil; i++ {
-		tokens[i], err = replies[i].Text()
-	}
 	if err != nil {
 		return nil
+	}
+	tokens := make([]string, len(replies))
+	for i, reply := range replies {
+		tokens[i], err = reply.Text()
+		if err != nil {
+			return nil
+		}
 	}
 	return tokens
 }

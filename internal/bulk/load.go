@@ -55,7 +55,8 @@ func Load[T any](ctx context.Context, items iter.Seq2[T, error], add func(T) (fu
 		case errors.Is(err, redisx.ErrInvalid) || errors.Is(err, redisx.ErrExpired):
 			report.Reject(position, err)
 		default:
-			if storeErr := store(); storeErr != nil && !errors.Is(storeErr, err) {
+			storeErr := store()
+			if storeErr != nil && !errors.Is(storeErr, err) {
 				err = errors.Join(err, storeErr)
 			}
 			return report, err

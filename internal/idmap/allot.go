@@ -65,8 +65,11 @@ func (a *allotment) searchList(ctx context.Context) error {
 	}
 	var b conn.Batch
 	width := a.shards.WidthWith(&b, a.shard)
-	if err := a.shards.client.Do(ctx, &b); err != nil || width() > listedPerLookUp*len(a.places) {
+	if err := a.shards.client.Do(ctx, &b); err != nil {
 		return err
+	}
+	if width() > listedPerLookUp*len(a.places) {
+		return nil
 	}
 	for first := 0; first < width(); first += idsPerTrip {
 		if err := a.searchPart(ctx, first, min(first+idsPerTrip, width())); err != nil {

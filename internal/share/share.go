@@ -18,10 +18,12 @@ type Calls[K comparable, T any] struct {
 }
 
 type call[T any] struct {
-	waiters int  // guarded by Calls.mu
-	queued  bool // guarded by Calls.mu: it has not begun
-	cancel  context.CancelFunc
-	done    chan struct{}
+	// Calls.mu guards these two.
+	waiters int
+	queued  bool // The call has not begun.
+
+	cancel context.CancelFunc
+	done   chan struct{}
 
 	value    T
 	err      error
@@ -49,11 +51,13 @@ func (s *Calls[K, T]) Fresh(ctx context.Context, key K, fn func(context.Context)
 	s.mu.Lock()
 	c := s.calls[key]
 	if c == nil { // Nobody will share this one, so it needs no goroutine.
-		defer s.finish(key, s.enter(key, func() {}))
+		c = s.enter(key, func() {})
+		defer s.finish(key, c)
 		s.mu.Unlock()
 		return fn(ctx)
 	}
-	if ahead := c; !ahead.queued {
+	if !c.queued { // It began before this caller asked, so queue the next one behind it.
+		ahead := c
 		c = s.start(ctx, key, func(ctx context.Context) (T, error) {
 			select {
 			case <-ahead.done:

@@ -72,8 +72,11 @@ func (m Markers) Make(ctx context.Context, shard int) error {
 	if m.Made(shard) {
 		return nil
 	}
-	if err := m.layout.Check(ctx); err != nil || m.Made(shard) {
+	if err := m.layout.Check(ctx); err != nil {
 		return err
+	}
+	if m.Made(shard) { // Another process has made it.
+		return nil
 	}
 	var b conn.Batch
 	first := shard - shard%markersPerGroup

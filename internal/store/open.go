@@ -71,13 +71,18 @@ func (s *Space) Open(ctx context.Context, spec Spec) (*Layout, error) {
 	} else {
 		err = s.checkEviction(ctx, spec, read.fields)
 	}
-	if err == nil && read.fields[formatField] == format1 {
-		read, err = l.beginUpgrade(ctx, spec, read)
-	} else if err == nil && read.fields[formatField] != currentFormat {
-		err = errs.Errorf(errs.ErrLayout, "the format is %q in Redis but %s here; use a newer Tallybit", read.fields[formatField], currentFormat)
-	}
 	if err != nil {
 		return nil, err
+	}
+	switch format := read.fields[formatField]; format {
+	case currentFormat:
+	case format1:
+		read, err = l.beginUpgrade(ctx, spec, read)
+		if err != nil {
+			return nil, err
+		}
+	default:
+		return nil, errs.Errorf(errs.ErrLayout, "the format is %q in Redis but %s here; use a newer Tallybit", format, currentFormat)
 	}
 	if err := cmp.Or(s.checkSurvivor(read.fields), s.compare(spec.Fields, read.fields)); err != nil {
 		return nil, err

@@ -46,8 +46,11 @@ func (l *Layout) recheckNodes(ctx context.Context) error {
 	if last == nil {
 		return nil
 	}
-	if client.Since(*last) >= RecheckEvery && l.watch.lookedAt.CompareAndSwap(last, new(client.Moment())) {
-		l.lookAtNodes(ctx)
+	if client.Since(*last) >= RecheckEvery {
+		isFirst := l.watch.lookedAt.CompareAndSwap(last, new(client.Moment()))
+		if isFirst {
+			l.lookAtNodes(ctx)
+		}
 	}
 	if lost := l.watch.lost.Load(); lost != nil {
 		return *lost
@@ -92,7 +95,7 @@ func (l *Layout) readMarkers(ctx context.Context, markers Markers) {
 			return err
 		})
 	}
-	if looks.Wait() == nil {
+	if err := looks.Wait(); err == nil {
 		l.watch.lost.Store(nil)
 	}
 }

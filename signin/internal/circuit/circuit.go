@@ -57,17 +57,15 @@ type Circuit struct {
 // New returns a circuit that has only Nobody.
 func New() *Circuit { return &Circuit{steps: make([]Step, 1, 8)} }
 
-// Spend counts n steps, and reports whether the circuit may go on.
-func (c *Circuit) Spend(n int) bool {
-	c.spent += n
-	return !c.TooLarge()
-}
+// Spend counts n steps towards MaxSteps.
+func (c *Circuit) Spend(n int) { c.spent += n }
 
 // TooLarge reports whether the circuit has taken more than MaxSteps.
 func (c *Circuit) TooLarge() bool { return c.spent > MaxSteps }
 
 func (c *Circuit) push(s Step) Node {
-	if !c.Spend(max(1, len(s.In)-1)) {
+	c.Spend(max(1, len(s.In)-1))
+	if c.TooLarge() {
 		return Nobody
 	}
 	s.Out = Node(len(c.steps))
