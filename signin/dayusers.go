@@ -25,7 +25,7 @@ func (u *dayUsers) add(offset uint32) { u.recent = append(u.recent, offset) }
 // makeRoom starts a new chunk, or moves the listed offsets to the bitmap. width is the number
 // of offsets in the shard. It returns how many more bytes are held.
 func (u *dayUsers) makeRoom(width int) (bytes int) {
-	const leastChunk, mostChunk = 8, 1024
+	const minChunk, maxChunk = 8, 1024
 	listed := u.inFull + len(u.recent)
 	switch {
 	case u.bitmap != nil:
@@ -36,7 +36,7 @@ func (u *dayUsers) makeRoom(width int) (bytes int) {
 		bytes = len(u.bitmap) + 4*cap(u.recent) - 4*listed
 	default:
 		u.full, u.inFull = append(u.full, u.recent), listed
-		u.recent = make([]uint32, 0, min(max(listed, leastChunk), mostChunk))
+		u.recent = make([]uint32, 0, min(max(listed, minChunk), maxChunk))
 		bytes = 4*cap(u.recent) + int(unsafe.Sizeof(u.recent))
 	}
 	return bytes

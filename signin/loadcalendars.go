@@ -48,37 +48,37 @@ func (w *shardWriter) writeCalendars(ctx context.Context, calendars *dataset) er
 	return stale.write(ctx)
 }
 
-// pageBits gathers the bits to be set in the keys of one page, in one shard.
+// pageBits gathers the bits to be set in the pages of one column, in one shard.
 type pageBits struct {
-	writer   *shardWriter
-	page     column
-	byNumber [][]uint32
+	writer *shardWriter
+	column column
+	byPage [][]uint32
 }
 
-func newPageBits(w *shardWriter, p column) *pageBits {
+func newPageBits(w *shardWriter, col column) *pageBits {
 	last, _ := w.core.locateEntry(w.width)
-	return &pageBits{writer: w, page: p, byNumber: make([][]uint32, last+1)}
+	return &pageBits{writer: w, column: col, byPage: make([][]uint32, last+1)}
 }
 
 // add notes a bit of the entry at offset.
 func (b *pageBits) add(offset, bit int) {
-	number, index := b.writer.core.locateEntry(offset)
-	b.byNumber[number] = append(b.byNumber[number], uint32(8*b.page.width*index+bit))
+	page, index := b.writer.core.locateEntry(offset)
+	b.byPage[page] = append(b.byPage[page], uint32(8*b.column.width*index+bit))
 }
 
 // write returns once the bits are stored.
 func (b *pageBits) write(ctx context.Context) error {
 	w := b.writer
-	for number, bits := range b.byNumber {
+	for page, bits := range b.byPage {
 		if len(bits) == 0 {
 			continue
 		}
-		key := w.core.entryKey(idmap.Place{Shard: w.shard, Offset: number * pageUsers}, b.page)
+		key := w.core.entryKey(idmap.Place{Shard: w.shard, Offset: page * pageUsers}, b.column)
 		users := pageUsers
-		if number == 0 {
-			users = int(slices.Max(bits))/(8*b.page.width) + 1
+		if page == 0 {
+			users = int(slices.Max(bits))/(8*b.column.width) + 1
 		}
-		if err := w.setBits(ctx, key, bits, users*b.page.width); err != nil {
+		if err := w.setBits(ctx, key, bits, users*b.column.width); err != nil {
 			return err
 		}
 	}

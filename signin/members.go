@@ -49,16 +49,16 @@ func (p *Population[ID]) Page(ctx context.Context, set Set, cursor Cursor, limit
 		return nil, "", redisx.Errorf(redisx.ErrInvalid, "limit %d is outside 1 to %d", limit, MaxPage)
 	}
 	plan := c.newPlan(ctx)
-	plan.wording = new(strings.Builder)
+	plan.description = new(strings.Builder)
 	node := plan.add(set)
-	wording := plan.wording.String() // It tells set from any other, and does not depend on the data.
-	from, err := c.decodeCursor(wording, cursor)
+	description := plan.description.String() // It tells set from any other, and does not depend on the data.
+	from, err := c.decodeCursor(description, cursor)
 	if err := cmp.Or(plan.check(), err); err != nil {
 		return nil, "", err
 	}
 	err = p.members(ctx, plan, node, from, func(id ID, place idmap.Place) bool {
 		if len(page) == limit {
-			next = c.encodeCursor(wording, place)
+			next = c.encodeCursor(description, place)
 			return false
 		}
 		page = append(page, id)
@@ -70,15 +70,15 @@ func (p *Population[ID]) Page(ctx context.Context, set Set, cursor Cursor, limit
 	return page, next, nil
 }
 
-func (c *core) encodeCursor(wording string, p idmap.Place) Cursor {
-	return Cursor(c.cursors.Encode(wording, binary.BigEndian.AppendUint64(nil, uint64(p.Shard)<<32|uint64(p.Offset))))
+func (c *core) encodeCursor(description string, p idmap.Place) Cursor {
+	return Cursor(c.cursors.Encode(description, binary.BigEndian.AppendUint64(nil, uint64(p.Shard)<<32|uint64(p.Offset))))
 }
 
-func (c *core) decodeCursor(wording string, cursor Cursor) (idmap.Place, error) {
+func (c *core) decodeCursor(description string, cursor Cursor) (idmap.Place, error) {
 	if cursor == "" {
 		return idmap.Place{}, nil
 	}
-	position, err := c.cursors.Decode(wording, string(cursor))
+	position, err := c.cursors.Decode(description, string(cursor))
 	if err != nil {
 		return idmap.Place{}, err
 	}

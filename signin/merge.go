@@ -19,7 +19,7 @@ const (
 	// commandBytes is what one small command in a script costs, in the same unit.
 	commandBytes = 256
 	// On miniredis each SETBIT copies the whole string, so it is given few.
-	fewForEmbedded = 8
+	fewForMiniredis = 8
 )
 
 // shardWriter packs what a load has for one shard into runs of mergeScript.
@@ -72,18 +72,18 @@ func (w *shardWriter) writeMarks(ctx context.Context, to target) error {
 
 // The rule by which a set becomes a bitmap, which lua/bitmaps.lua explains.
 const (
-	firstLook    = 64
-	mostInSet    = 2048
-	bytesAMember = 128
+	firstCheck     = 64
+	maxSetSize     = 2048
+	bytesPerMember = 128
 )
 
 // setOrBitmap returns an item with the users' offsets if they are few enough to stay a set, and otherwise with their bitmap.
 func (w *shardWriter) setOrBitmap(users *dayUsers) item {
-	if users.bitmap != nil || users.inFull >= mostInSet {
+	if users.bitmap != nil || users.inFull >= maxSetSize {
 		bitmap := w.emptyBitmap((w.width + 7) / 8)
 		copy(bitmap, users.bitmap)
 		bitmap = bytes.TrimRight(users.setBitsIn(bitmap), "\x00")
-		if hasBits(bitmap, mostInSet) {
+		if hasBits(bitmap, maxSetSize) {
 			return item{bitmap: bitmap}
 		}
 	}
@@ -91,8 +91,8 @@ func (w *shardWriter) setOrBitmap(users *dayUsers) item {
 	slices.Sort(offsets)
 	offsets = slices.Compact(offsets)
 	length := int(offsets[len(offsets)-1]/8) + 1
-	costsLittleMore := len(offsets) >= firstLook && length <= len(offsets)*bytesAMember/2
-	if costsLittleMore || w.core.embedded && len(offsets) >= fewForEmbedded {
+	costsLittleMore := len(offsets) >= firstCheck && length <= len(offsets)*bytesPerMember/2
+	if costsLittleMore || w.core.onMiniredis && len(offsets) >= fewForMiniredis {
 		return item{bitmap: circuit.SetEach(w.emptyBitmap(length), offsets)}
 	}
 	return item{offsets: offsets}
@@ -121,7 +121,7 @@ func (w *shardWriter) emptyBitmap(length int) []byte {
 // setBits queues bits to be set in a page, which is first given at least size bytes.
 func (w *shardWriter) setBits(ctx context.Context, key string, bits []uint32, size int) error {
 	it := item{keys: []string{key}, size: size}
-	if len(bits)*2*commandBytes < size && (!w.core.embedded || len(bits) < fewForEmbedded) {
+	if len(bits)*2*commandBytes < size && (!w.core.onMiniredis || len(bits) < fewForMiniredis) {
 		it.offsets = bits
 	} else {
 		it.bitmap = circuit.SetEach(w.emptyBitmap(size), bits)

@@ -380,7 +380,7 @@ func (m *model) retention(q signin.RetentionQuery, back string, within rule) (wa
 }
 
 // TestWideShards has shards of the largest size, which are fetched in several
-// stretches, and bitmaps of many lengths in one BITOP.
+// ranges, and bitmaps of many lengths in one BITOP.
 func TestWideShards(t *testing.T) {
 	t.Parallel()
 	e := newEnv(t)

@@ -21,11 +21,11 @@ type plan struct {
 	gates *circuit.Circuit
 	err   error
 
-	inputs   map[circuit.Node]input
-	bySuffix map[string]circuit.Node
-	listings map[string][]month // These are by the dataset's field.
-	oldest   period.Day         // This is the earliest day whose own key is needed.
-	wording  *strings.Builder   // If it is not nil, each Set writes here what it is.
+	inputs      map[circuit.Node]input
+	bySuffix    map[string]circuit.Node
+	listings    map[string][]month // These are by the dataset's field.
+	oldest      period.Day         // This is the earliest day whose own key is needed.
+	description *strings.Builder   // If it is not nil, each Set writes here what it is.
 
 	checkedLayout atomic.Bool
 }

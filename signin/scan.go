@@ -21,15 +21,15 @@ const (
 	// fetchBytes is about what one round trip brings, of all bitmaps together. More
 	// would fall out of the caches, the server's and ours.
 	fetchBytes = 2 << 20
-	// leastStretch is the fewest words of a bitmap that are worth a command.
-	leastStretch = 64
-	// mostShardsAtOnce bounds a group of shards whose bitmaps are short.
-	mostShardsAtOnce = 128
+	// minRangeWords is the fewest words of a bitmap that are worth a command.
+	minRangeWords = 64
+	// maxShardsAtOnce bounds a group of shards whose bitmaps are short.
+	maxShardsAtOnce = 128
 )
 
 // shardsAtOnce returns how many shards the query reads together.
 func (q query) shardsAtOnce() int {
-	return min(mostShardsAtOnce, max(1, 2*fetchBytes/(max(1, len(q.inputs))*q.core.bitmapBytes())))
+	return min(maxShardsAtOnce, max(1, 2*fetchBytes/(max(1, len(q.inputs))*q.core.bitmapBytes())))
 }
 
 // A blockVisitor is called after each block of a shard's users has been evaluated, with the
@@ -37,7 +37,7 @@ func (q query) shardsAtOnce() int {
 type blockVisitor func(e *circuit.Evaluator, shard, firstOffset int) error
 
 // scan evaluates shards in Go and in order, the first of them from the word firstWord on.
-// It asks what each key is, and then fetches the bitmaps a stretch at a time. The first
+// It asks what each key is, and then fetches the bitmaps a range of words at a time. The first
 // round trip brings about tripBytes, and later ones grow up to fetchBytes.
 func (q query) scan(ctx context.Context, shards []int, firstWord, tripBytes int, visit blockVisitor) error {
 	described, err := q.describe(ctx, shards)
@@ -45,7 +45,7 @@ func (q query) scan(ctx context.Context, shards []int, firstWord, tripBytes int,
 		return err
 	}
 	var (
-		trip  []stretch
+		trip  []wordRange
 		bytes int
 	)
 	for i, contents := range described {
@@ -56,8 +56,8 @@ func (q query) scan(ctx context.Context, shards []int, firstWord, tripBytes int,
 			}
 		}
 		for from := firstWord; from < end; {
-			words := min(end-from, max(leastStretch, tripBytes/8/present))
-			trip = append(trip, stretch{shard: shards[i], contents: contents, from: from, words: words})
+			words := min(end-from, max(minRangeWords, tripBytes/8/present))
+			trip = append(trip, wordRange{shard: shards[i], contents: contents, from: from, words: words})
 			from += words
 			bytes += 8 * words * present
 			if bytes < tripBytes*3/4 {
@@ -149,8 +149,8 @@ func (c *content) parse(reply any) error {
 	return nil
 }
 
-// stretch is some consecutive words of all of a shard's inputs.
-type stretch struct {
+// wordRange is some consecutive words of all of a shard's inputs.
+type wordRange struct {
 	shard       int
 	contents    []content
 	from, words int
@@ -164,17 +164,17 @@ type scanMemory struct {
 
 var scanMemories = sync.Pool{New: func() any { return new(scanMemory) }}
 
-// evaluate fetches some stretches in one round trip, and runs the program on them.
-func (q query) evaluate(ctx context.Context, trip []stretch, visit blockVisitor) error {
+// evaluate fetches some ranges in one round trip, and runs the program on them.
+func (q query) evaluate(ctx context.Context, trip []wordRange, visit blockVisitor) error {
 	memory, _ := scanMemories.Get().(*scanMemory)
 	bitmaps, err := q.fetch(ctx, trip, memory)
 	if err != nil {
 		return err // An abandoned command may still write to the memory, so it is not used again.
 	}
 	defer scanMemories.Put(memory)
-	for i, st := range trip {
-		for firstWord := range memory.evaluator.Run(q.program, bitmaps[i], st.words) {
-			if err := visit(&memory.evaluator, st.shard, 64*(st.from+firstWord)); err != nil {
+	for i, part := range trip {
+		for firstWord := range memory.evaluator.Run(q.program, bitmaps[i], part.words) {
+			if err := visit(&memory.evaluator, part.shard, 64*(part.from+firstWord)); err != nil {
 				return err
 			}
 		}
@@ -182,36 +182,36 @@ func (q query) evaluate(ctx context.Context, trip []stretch, visit blockVisitor)
 	return nil
 }
 
-// fetch returns the bitmap of each input in each stretch. It is nil if the input has ended before the stretch.
-func (q query) fetch(ctx context.Context, trip []stretch, memory *scanMemory) ([][][]uint64, error) {
+// fetch returns the bitmap of each input in each range. It is nil if the input has ended before the range.
+func (q query) fetch(ctx context.Context, trip []wordRange, memory *scanMemory) ([][][]uint64, error) {
 	var (
 		pipe     = q.plan.newPipe(ctx, math.MaxInt)
 		bitmaps  = make([][][]uint64, len(trip))
 		received int
 	)
 	memory.buffer = memory.buffer[:0]
-	for i, st := range trip {
+	for i, part := range trip {
 		bitmaps[i] = make([][]uint64, len(q.inputs))
 		for n, in := range q.inputs {
-			if st.contents[n].words <= st.from {
+			if part.contents[n].words <= part.from {
 				continue
 			}
 			// go-redis reads quickest with room for the line's end, so there is a word to spare.
-			room := memory.take(st.words + 1)
-			bitmaps[i][n] = room[:st.words]
+			room := memory.take(part.words + 1)
+			bitmaps[i][n] = room[:part.words]
 			bitmap := circuit.Bytes(bitmaps[i][n])
-			switch offsets := st.contents[n].offsets; {
+			switch offsets := part.contents[n].offsets; {
 			case offsets != nil:
 				clear(bitmap)
-				circuit.SetThoseWithin(bitmap, 64*st.from, offsets)
+				circuit.SetThoseWithin(bitmap, 64*part.from, offsets)
 			case !in.isStored():
 				clear(bitmap)
-				if err := in.compute(ctx, st.shard, 64*st.from, bitmap); err != nil {
+				if err := in.compute(ctx, part.shard, 64*part.from, bitmap); err != nil {
 					return nil, err
 				}
 			default:
-				key := q.core.key(st.shard, in.suffix)
-				cmd := redis.NewZeroCopyStringCmd(ctx, circuit.Bytes(room), "getrange", key, 8*st.from, 8*(st.from+st.words)-1)
+				key := q.core.key(part.shard, in.suffix)
+				cmd := redis.NewZeroCopyStringCmd(ctx, circuit.Bytes(room), "getrange", key, 8*part.from, 8*(part.from+part.words)-1)
 				pipe.Batch().Add(conn.Read, key, cmd)
 				pipe.Batch().ExpectBytes(len(bitmap))
 				pipe.Then(func() error {
@@ -222,7 +222,7 @@ func (q query) fetch(ctx context.Context, trip []stretch, memory *scanMemory) ([
 			}
 		}
 		if pipe.Batch().Len() > 0 || !q.onlyStored() {
-			pipe.Then(q.core.shards.Markers.CheckWith(pipe.Batch(), st.shard))
+			pipe.Then(q.core.shards.Markers.CheckWith(pipe.Batch(), part.shard))
 		}
 	}
 	start := time.Now()

@@ -21,8 +21,8 @@ const (
 	serverRate  = 7e9      // So many a second.
 	scriptCost  = 20 << 20 // The most for one script, which then takes about 3 ms.
 	commandCost = 4 << 10  // What naming a key in a command costs, before anything is read.
-	// mostScratchBytes is the most that one shard's scratch keys may hold between two scripts.
-	mostScratchBytes = 32 << 20
+	// maxScratchBytes is the most that one shard's scratch keys may hold between two scripts.
+	maxScratchBytes = 32 << 20
 
 	// Until bitmaps have been fetched, the link is taken to be as fast as loopback, in bytes a second.
 	loopbackRate = 2e9
@@ -62,11 +62,11 @@ type serverScript struct {
 // or none if the server should not count them.
 func (q query) serverScripts() (scripts []*serverScript, cost float64) {
 	const (
-		bitopSources      = 16 // BITOP goes byte by byte past this many.
-		mostStepsPerInput = 50 // Beyond this, no likely link is slow enough.
+		bitopSources     = 16 // BITOP goes byte by byte past this many.
+		maxStepsPerInput = 50 // Beyond this, no likely link is slow enough.
 	)
 	inputs, steps := len(q.inputs), len(q.program.Gates)+len(q.program.Pairs)
-	if q.core.embedded || inputs == 0 || !q.onlyStored() || steps > mostStepsPerInput*inputs {
+	if q.core.onMiniredis || inputs == 0 || !q.onlyStored() || steps > maxStepsPerInput*inputs {
 		return nil, 0
 	}
 	var script *serverScript
@@ -92,7 +92,7 @@ func (q query) serverScripts() (scripts []*serverScript, cost float64) {
 	token, held := rand.Text(), 0
 	for _, script := range scripts {
 		held += q.encode(script, token, lastReader)
-		if held*q.core.bitmapBytes() > mostScratchBytes {
+		if held*q.core.bitmapBytes() > maxScratchBytes {
 			return nil, 0
 		}
 	}

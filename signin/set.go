@@ -70,8 +70,8 @@ func Minus(from Set, others ...Set) Set {
 func join(name circuit.Gate, combine func(*circuit.Circuit, ...circuit.Node) circuit.Node, first Set, rest []Set) Set {
 	sets := slices.Concat([]Set{first}, rest)
 	return Set{build: func(p *plan) circuit.Node {
-		if p.wording != nil {
-			fmt.Fprintln(p.wording, name, len(sets))
+		if p.description != nil {
+			fmt.Fprintln(p.description, name, len(sets))
 		}
 		nodes := make([]circuit.Node, len(sets))
 		for i, set := range sets {
@@ -88,8 +88,8 @@ func (d *dataset) set(name string, k int, span period.Span, build func(*plan) ci
 		if p.err != nil {
 			return circuit.Nobody
 		}
-		if p.wording != nil {
-			fmt.Fprintln(p.wording, d.field, name, k, span)
+		if p.description != nil {
+			fmt.Fprintln(p.description, d.field, name, k, span)
 		}
 		return build(p)
 	}}

@@ -45,8 +45,8 @@ type core struct {
 	shards  *idmap.Shards
 	cursors cursor.Codec
 
-	wasFormat1 bool // The population was created in format 1.
-	embedded   bool // The server is miniredis, whose Lua and SETBIT are slow.
+	wasFormat1  bool // The population was created in format 1.
+	onMiniredis bool // The server is miniredis, whose Lua and SETBIT are slow.
 
 	namesKey string
 	listings sync.Map // From a dataset's field to its listing, as last seen.
@@ -117,7 +117,7 @@ func newCore(ctx context.Context, name string, layout *store.Layout, shards *idm
 	}
 	return &core{
 		client: space.Client(), name: name, space: space, layout: layout, keep: keep, shards: shards, cursors: cursors,
-		wasFormat1: layout.Get(createdInField.Name) == createdInField.Format1, embedded: !hasBitfield, namesKey: namesKey,
+		wasFormat1: layout.Get(createdInField.Name) == createdInField.Format1, onMiniredis: !hasBitfield, namesKey: namesKey,
 	}, nil
 }
 

@@ -85,14 +85,14 @@ func (s streakSet) walkPage(ctx context.Context, first idmap.Place, walks []user
 		}
 
 		firstDay, unfinished := m.first(), walks[:0]
-		for i := range walks {
-			user, walk := int(walks[i].user), &walks[i].walk
+		for n := range walks {
+			user, walk := int(walks[n].user), &walks[n].walk
 			days := streak.Month{First: firstDay, Checked: checked.of(user), MadeUp: madeUp.of(user), Frozen: frozen.of(user)}
 			more := walk.Add(days.Until(s.horizon))
 			if int(walk.Length) >= s.atLeast {
 				found(user)
 			} else if more {
-				unfinished = append(unfinished, walks[i])
+				unfinished = append(unfinished, walks[n])
 			}
 		}
 		walks = unfinished

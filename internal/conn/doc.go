@@ -1,11 +1,11 @@
 // Package conn sends the commands of all Tallybit packages through the
 // application's go-redis client. There are three ways in:
 //
-//	Op.Run      runs a script that is written for one call, and folds concurrent calls into one run
+//	Op.Run      runs a script that is written for one call, and merges concurrent calls into one run
 //	Client.Do   sends a Batch of commands
-//	Merger.Do   lets a package fold concurrent calls by hand, where that is measurably faster
+//	Merger.Do   lets a package merge concurrent calls by hand, where that is measurably faster
 //
-// To fold calls is to serve several callers with the same commands. A call has left
+// To merge calls is to serve several callers with the same commands. A call has left
 // once it has been handed to go-redis, after which it cannot be taken back.
 //
 // Each way puts a job into the queue of the node that holds its keys (queue.go).

@@ -8,12 +8,12 @@ import (
 	"github.com/tallybit/tallybit/internal/errs"
 )
 
-// job is the commands that one caller, or one folded group of callers, waits for.
+// job is the commands that one caller, or one group of merged calls, waits for.
 type job struct {
 	ctx    context.Context
 	queue  *nodeQueue // This is nil for a job that has a connection of its own.
 	writes bool
-	// plan makes the commands of a folded group just before they are first sent. It
+	// plan makes the commands of a group just before they are first sent. It
 	// returns finish, which hands the replies to the callers.
 	plan   func(*Batch) func() error
 	finish func() error

@@ -8,14 +8,14 @@ import (
 
 const defaultMaxCalls = 250
 
-// Call is one caller's part in a folded group.
+// Call is one caller's part in a group of merged calls.
 type Call[In, Out any] struct {
 	In  In
 	Out Out
 	Err error // This fails the one caller alone.
 }
 
-// Merger folds concurrent calls of one kind into few commands. Calls for one node
+// Merger serves concurrent calls of one kind with few commands. Calls for one node
 // with an equal G form a group, and each group is planned as it leaves. Op is built
 // on it, and serves most needs. A Merger holds no state, so declare it once, as a
 // package variable.

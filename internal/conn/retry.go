@@ -48,7 +48,7 @@ func (c *Client) learnFrom(err error, result outcome) {
 	}
 	cluster, isCluster := c.rdb.(*redis.ClusterClient)
 	if isCluster && result != refused && result != noScript && result != unconfirmed {
-		cluster.ReloadState(context.Background()) // It runs in the background, and go-redis folds such requests into one.
+		cluster.ReloadState(context.Background()) // It runs in the background, and go-redis merges such requests into one.
 	}
 }
 

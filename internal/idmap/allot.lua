@@ -1,8 +1,8 @@
 -- Returns the offsets of distinct ids of one shard, allotting those that are
 -- missing. It returns none if part of the map was lost.
--- KEYS  the list of ids, the record of buckets made, then buckets
+-- KEYS  the list of ids, the marker, then buckets
 -- ARGV  for each bucket: a count, then that many ids
-local list, made, buckets = KEYS[1], KEYS[2], {unpack(KEYS, 3)}
+local list, marker, buckets = KEYS[1], KEYS[2], {unpack(KEYS, 3)}
 
 -- missing has the positions in offsets that are still to be filled, and groups has their ids, for extend.
 local offsets, missing, groups = {}, {}, {}
@@ -22,7 +22,7 @@ for _, bucket in ipairs(buckets) do
   count_at = count_at + count + 1
 end
 if #groups > 0 then
-  local first = extend(list, made, groups)
+  local first = extend(list, marker, groups)
   if not first then return {} end
   for i, at in ipairs(missing) do offsets[at] = first + i - 1 end
 end

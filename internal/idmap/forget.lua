@@ -1,5 +1,5 @@
 -- Removes an id from both directions of the map.
--- KEYS  the list of ids, the record of buckets made (which is not used), the id's bucket
+-- KEYS  the list of ids, the marker (which is not used), the id's bucket
 -- ARGV  the id
 local list, bucket, id = KEYS[1], KEYS[3], ARGV[1]
 local offset = redis.call('HGET', bucket, id)

@@ -1,5 +1,5 @@
--- Functions on a shard's id map. list is its list of ids, made the record of the
--- buckets that were made, and bucket the one that the id hashes to.
+-- Functions on a shard's id map. list is its list of ids, marker the bitmap of the buckets
+-- that were made, and bucket the one that the id hashes to. mapped.go describes these keys.
 --
 -- find and allot return the offset, or nil and one of these.
 local UNKNOWN, LOST = -1, -2
@@ -9,35 +9,35 @@ local function bucketNumber(bucket)
   return string.match(bucket, '%d+$')
 end
 
--- find looks an id up. has_marker says that the key made is known to have been created.
-local function find(id, has_marker, list, made, bucket)
+-- find looks an id up. had_marker says that the marker is known to have been created.
+local function find(id, had_marker, list, marker, bucket)
   local offset = call('HGET', bucket, id)
   if offset then return offset end
   if call('EXISTS', bucket) == 1 then return nil, UNKNOWN end
-  if call('EXISTS', made) == 0 then return nil, has_marker and LOST or UNKNOWN end
-  return nil, call('GETBIT', made, bucketNumber(bucket)) == 1 and LOST or UNKNOWN
+  if call('EXISTS', marker) == 0 then return nil, had_marker and LOST or UNKNOWN end
+  return nil, call('GETBIT', marker, bucketNumber(bucket)) == 1 and LOST or UNKNOWN
 end
 
 -- extend gives the next offsets to ids that have none, and returns the first.
 -- Each group is {bucket, id, id …}. It writes nothing if a key was lost.
-local function extend(list, made, groups)
-  local first, ids, fresh, record = call('LLEN', list), {}, {}, nil
+local function extend(list, marker, groups)
+  local first, ids, fresh, marker_bits = call('LLEN', list), {}, {}, nil
   for _, group in ipairs(groups) do
     if call('EXISTS', group[1]) == 0 then
-      record = record or call('GET', made)
-      if not record then return nil end
+      marker_bits = marker_bits or call('GET', marker)
+      if not marker_bits then return nil end
       local n = tonumber(bucketNumber(group[1]))
-      -- This tests bit n of the record. If it is set, the bucket was made and has been lost.
-      if string.byte(record, math.floor(n / 8) + 1) % 2 ^ (8 - n % 8) >= 2 ^ (7 - n % 8) then return nil end
+      -- This tests bit n of the marker. If it is set, the bucket was made and has been lost.
+      if string.byte(marker_bits, math.floor(n / 8) + 1) % 2 ^ (8 - n % 8) >= 2 ^ (7 - n % 8) then return nil end
       fresh[#fresh + 1] = n
     end
     for i = 2, #group do ids[#ids + 1] = group[i] end
   end
   -- An empty list has been lost if any bucket exists or was ever made.
-  if first == 0 and (#fresh < #groups or call('BITCOUNT', made) > 0) then return nil end
+  if first == 0 and (#fresh < #groups or call('BITCOUNT', marker) > 0) then return nil end
 
   call('RPUSH', list, unpack(ids))
-  for _, n in ipairs(fresh) do call('SETBIT', made, n, '1') end
+  for _, n in ipairs(fresh) do call('SETBIT', marker, n, '1') end
   local offset = first
   for _, group in ipairs(groups) do
     local fields = {}
@@ -53,6 +53,6 @@ end
 
 -- allot returns the id's offset, and gives it one if it has none. The second result is
 -- always LOST, and means something only if the first is nil.
-local function allot(id, list, made, bucket)
-  return call('HGET', bucket, id) or extend(list, made, {{bucket, id}}), LOST
+local function allot(id, list, marker, bucket)
+  return call('HGET', bucket, id) or extend(list, marker, {{bucket, id}}), LOST
 end

@@ -14,10 +14,10 @@ import (
 //
 //	ids         list    the id at each offset; its length is the next offset
 //	ids:7       hash    id to offset, for the ids that hash to bucket 7
-//	ids:made    string  bit 7 says that bucket 7 was made
+//	ids:made    string  the shard's marker; bit 7 says that bucket 7 was made
 //
 // Each kind shows which of the others must exist, so that a lost key is noticed before
-// an offset is handed out again. The layout shows that ids:made must exist; see store.Markers.
+// an offset is handed out again. The layout shows that the marker must exist; see store.Markers.
 const (
 	idsPerRange = 2000 // The most ids in one LRANGE.
 	idsSkipped  = 16   // Reading past this many ids costs less than another command.

@@ -2,7 +2,7 @@
 -- KEYS     the counter's page, and the request's key if requestTTL is not 0
 -- ARGV     the amount, the request's TTL
 -- Returns  the value from before as a word, and then the amount as text. A repeated request gets the first call's.
-if allocated >= MOST_ALLOCATED then return POSTPONED end
+if allocated >= MAX_ALLOCATED then return POSTPONED end
 local page, amount, requestTTL = KEYS[1], ARGV[1], ARGV[2]
 local requestKey = requestTTL ~= '0' and KEYS[2]
 

@@ -6,12 +6,12 @@
 -- limit is the length that the shard's bitmaps can reach, or '0' if there is none.
 local call = redis.call
 
--- A set is looked at when its size reaches a power of two, from FIRST_LOOK on. It becomes a
--- bitmap if that takes at most BYTES_A_MEMBER for each member, which the set could cost by
--- the next look. A set of MOST_IN_SET members always becomes one, because converting it
+-- A set is checked when its size reaches a power of two, from FIRST_CHECK on. It becomes a
+-- bitmap if that takes at most BYTES_PER_MEMBER for each member, which the set could cost by
+-- the next check. A set of MAX_SET_SIZE members always becomes one, because converting it
 -- already takes over a millisecond.
 -- Loads follow the same rule, in merge.go.
-local FIRST_LOOK, MOST_IN_SET, BYTES_A_MEMBER = 64, 2048, 128
+local FIRST_CHECK, MAX_SET_SIZE, BYTES_PER_MEMBER = 64, 2048, 128
 local STRING_HEADER = 16 -- Redis adds at most this to a string.
 
 -- typeOf returns 'none', 'set' or 'string'.
@@ -80,7 +80,7 @@ local convertedLargeSet = false -- One run of a script tries to convert no more 
 local function makeBitmap(key, size, limit)
   if typeOf(key) ~= 'set' then return growTo(key, size) end
   local members = call('SMEMBERS', key)
-  convertedLargeSet = convertedLargeSet or #members >= MOST_IN_SET
+  convertedLargeSet = convertedLargeSet or #members >= MAX_SET_SIZE
   call('DEL', key)
   growTo(key, math.max(size, sizeFor(members, limit)))
   setBits(key, members)
@@ -90,11 +90,11 @@ end
 local function addToSet(key, offsets, limit)
   local added = call('SADD', key, unpack(offsets))
   if added == 0 then return false end
-  local count, look = call('SCARD', key), FIRST_LOOK
-  if count >= MOST_IN_SET then return not convertedLargeSet end
-  while look * 2 <= count do look = look * 2 end
-  local reachedLook = count >= look and count - added < look
-  return reachedLook and sizeFor(call('SMEMBERS', key), limit) <= count * BYTES_A_MEMBER
+  local count, checkAt = call('SCARD', key), FIRST_CHECK
+  if count >= MAX_SET_SIZE then return not convertedLargeSet end
+  while checkAt * 2 <= count do checkAt = checkAt * 2 end
+  local reachedCheck = count >= checkAt and count - added < checkAt
+  return reachedCheck and sizeFor(call('SMEMBERS', key), limit) <= count * BYTES_PER_MEMBER
 end
 
 -- add puts offsets in a key of the given type, and reports whether it is a bitmap now.

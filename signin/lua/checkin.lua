@@ -10,7 +10,7 @@ local NEEDS_CALENDARS = 1 -- The summary must be rebuilt. The detail is the clai
 local NEEDS_FROZEN_PAGES = 2 -- Freezes will be spent. The detail is the day before the first that was missed.
 local REWARD_OVERFLOWS = 3 -- The detail is the reward.
 
-if allocated >= MOST_ALLOCATED then return POSTPONED end
+if allocated >= MAX_ALLOCATED then return POSTPONED end
 
 local FIXED_ARGS = 15
 local day, latestDay, dayBit, bitmapLimit, dayTTL,

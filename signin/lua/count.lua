@@ -13,7 +13,7 @@ local usesScratch = nodeCount > storedCount
 local function scratch(node) return KEYS[storedCount + node] end
 
 local SCRATCH_TTL = '10000'
-local MOST_MEMBERS = 2048 -- So many members of sets take about a millisecond to turn into bits.
+local MAX_MEMBERS = 2048 -- So many members of sets take about a millisecond to turn into bits.
 
 -- Where each node's users are, and the length of that bitmap. A node that is a set has its size instead.
 local key, length, setSize = {}, {[0] = 0}, {}
@@ -48,7 +48,7 @@ if usesScratch then
   -- A replica and a full server refuse this write, and still serve the client's reads.
   if redis.pcall('SET', spare, '').err then return false end
   -- The client is quicker where sets have many members, or where there are only sets.
-  if longest > longestAllowed or members > MOST_MEMBERS or sets > 1 and longest == 0 then
+  if longest > longestAllowed or members > MAX_MEMBERS or sets > 1 and longest == 0 then
     deleteScratch(true)
     return false
   end

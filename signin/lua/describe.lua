@@ -1,7 +1,7 @@
 -- Returns for each key the length of its bitmap, which is 0 if it is absent, or its set's
 -- offsets with commas between them. It stops early once it has read many offsets.
 -- KEYS  days, months and segments of one shard
-local MOST_OFFSETS = 3000
+local MAX_OFFSETS = 3000
 local reply, offsets = {}, 0
 for i, key in ipairs(KEYS) do
   local kind = typeOf(key)
@@ -11,6 +11,6 @@ for i, key in ipairs(KEYS) do
   else
     reply[i] = kind == 'string' and call('STRLEN', key) or 0
   end
-  if offsets >= MOST_OFFSETS then break end
+  if offsets >= MAX_OFFSETS then break end
 end
 return reply

@@ -5,7 +5,7 @@
 -- Returns  the listing as it then is, or nil if a hash was lost
 local FIRST_HOLDS = 1000
 local call = redis.call
-local id, field, overflowNumber, seen, wanted, mostNames = unpack(ARGV)
+local id, field, overflowNumber, seen, wanted, maxNames = unpack(ARGV)
 local firstHash, overflowHashes = KEYS[1], {unpack(KEYS, 2)}
 local ownOverflow = overflowHashes[overflowNumber + 1]
 
@@ -19,7 +19,7 @@ if listing ~= seen then return listing end
 if listing == '' and overflows then
   local names = call('HLEN', firstHash) - 2 -- The fields id and overflow are no names.
   for _, other in ipairs(overflowHashes) do names = names + call('HLEN', other) - 1 end
-  if names >= tonumber(mostNames) then return '' end
+  if names >= tonumber(maxNames) then return '' end
 elseif listing == '' and call('HLEN', firstHash) > FIRST_HOLDS then
   call('HSET', firstHash, 'overflow', 'made')
   call('DEL', unpack(overflowHashes)) -- Some may be left from a layout that was lost.

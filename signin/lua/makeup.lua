@@ -3,7 +3,7 @@
 -- ARGV     the day's bit, the month's quota (0 for none), 1 if a card is needed
 -- Returns  one of these
 local NOT_MISSED, FILLED, OVER_QUOTA, NO_CARD = 0, 1, 2, 3
-if allocated >= MOST_ALLOCATED then return POSTPONED end
+if allocated >= MAX_ALLOCATED then return POSTPONED end
 local checkedPage, madeUpPage, frozenPage, summaryPage, cardPage = unpack(KEYS)
 local dayBit, quota, needsCard = tonumber(ARGV[1]), tonumber(ARGV[2]), ARGV[3] == '1'
 

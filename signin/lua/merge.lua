@@ -21,9 +21,9 @@ for _ = 1, tonumber(nextArg()) do
   if listed ~= nextArg() and listed ~= '' then return 0 end -- An erased id is listed as empty.
 end
 
-local function mergeUpload(key, month, upload, leastSize)
+local function mergeUpload(key, month, upload, minSize)
   local length = call('STRLEN', upload)
-  if leastSize > length or call('EXISTS', key) == 1 then makeBitmap(key, math.max(length, leastSize), limit) end
+  if minSize > length or call('EXISTS', key) == 1 then makeBitmap(key, math.max(length, minSize), limit) end
   local bits = or_into(key, upload, true)
   if month then
     makeBitmap(month, call('STRLEN', key), limit)
@@ -32,19 +32,19 @@ local function mergeUpload(key, month, upload, leastSize)
 end
 
 while lastArg < #ARGV do
-  local keyCount, ttl, leastSize, offsets = nextArg(), nextArg(), tonumber(nextArg()), {}
+  local keyCount, ttl, minSize, offsets = nextArg(), nextArg(), tonumber(nextArg()), {}
   local key = nextKey()
   local month = keyCount == '2' and nextKey()
   for i = 1, tonumber(nextArg()) do offsets[i] = nextArg() end
-  if leastSize > 0 then leastSize = allocation(leastSize) end
-  if #offsets > 0 and leastSize > 0 then
-    growTo(key, leastSize)
+  if minSize > 0 then minSize = allocation(minSize) end
+  if #offsets > 0 and minSize > 0 then
+    growTo(key, minSize)
     setBits(key, offsets)
   elseif #offsets > 0 then
     markAll(key, month, offsets, limit, ttl)
   else
     lastUpload = lastUpload + 1
-    mergeUpload(key, month, uploads[lastUpload], leastSize)
+    mergeUpload(key, month, uploads[lastUpload], minSize)
     expire(key, ttl)
   end
 end

@@ -18,7 +18,7 @@ end
 
 -- New memory takes the server a millisecond or two a megabyte. So once a run of a script has given
 -- pages this much, it answers each further write with POSTPONED, and Go sends that one again.
-local MOST_ALLOCATED, POSTPONED = 512 * 1024, false
+local MAX_ALLOCATED, POSTPONED = 512 * 1024, false
 local allocated = 0
 
 -- fits is what readEntry said. Page 0 grows to the allocator's next size, and any other is made whole.

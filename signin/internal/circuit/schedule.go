@@ -7,8 +7,8 @@ const Count Gate = "COUNT"
 
 // Schedule returns p as steps for a machine that keeps whole bitmaps. The counts come in the
 // order of p's pairs. Each gate comes just before its result is first needed, so that few results
-// are held at once. A gate with more than mostInputs is split into several, by way of new nodes.
-func (p *Program) Schedule(mostInputs int) []Step {
+// are held at once. A gate with more than maxInputs is split into several, by way of new nodes.
+func (p *Program) Schedule(maxInputs int) []Step {
 	var (
 		schedule []Step
 		lastNode = Node(len(p.steps) - 1)
@@ -22,7 +22,7 @@ func (p *Program) Schedule(mostInputs int) []Step {
 		}
 		done[node] = true
 		var soFar []Node
-		for chunk := range slices.Chunk(step.In, mostInputs-1) {
+		for chunk := range slices.Chunk(step.In, maxInputs-1) {
 			for _, in := range chunk {
 				compute(in)
 			}
