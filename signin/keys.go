@@ -12,7 +12,8 @@ import (
 	"github.com/tallybit/tallybit/period"
 )
 
-// A key is a shard's slot and then a suffix. Those of pages are in column.go.
+// A key is the start that all of a shard's keys share (a store.Slot), and then a suffix.
+// The keys of pages are in column.go.
 
 func (c *core) key(shard int, suffix string) string { return string(c.shards.Slot(shard)) + suffix }
 

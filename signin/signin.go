@@ -2,12 +2,9 @@ package signin
 
 import (
 	"context"
-	"fmt"
 	"sync"
 	"sync/atomic"
 	"time"
-
-	"golang.org/x/sync/errgroup"
 
 	"github.com/tallybit/tallybit/internal/conn"
 	"github.com/tallybit/tallybit/internal/cursor"
@@ -128,64 +125,3 @@ func (p *Population[ID]) Today() period.Day { return p.core.keep.Today() }
 func (p *Population[ID]) Config() Config {
 	return Config{Zone: p.core.keep.Zone(), KeepDays: p.core.keep.Days()}
 }
-
-// checkWritable returns ErrInvalid unless something may be written for day.
-func checkWritable(day period.Day) error {
-	if day == 0 {
-		return redisx.Errorf(redisx.ErrInvalid, "the day is the zero Day, %v, so it was never set", day)
-	}
-	return store.CheckSpan(day.Span())
-}
-
-// checkKept returns ErrExpired unless day's own key is still kept.
-func (c *core) checkKept(day period.Day) error {
-	if day >= c.keep.Oldest() {
-		return nil
-	}
-	if err := c.keep.Check(day.Month().Last); err != nil {
-		return fmt.Errorf("day %v: %w", day, err)
-	}
-	return nil
-}
-
-// ttl returns the milliseconds that day's keys have left, or zero for ever.
-func (c *core) ttl(day period.Day) int64 {
-	if c.keep.Days() == 0 {
-		return 0
-	}
-	return c.keep.TTL(day.Month().Last)
-}
-
-// workers is how many round trips a report or a load has under way: enough for
-// the server to work on one while the client works on another.
-const workers = 3
-
-// inParallel calls do for each of items, a few at a time, and returns the first error.
-func inParallel[T any](ctx context.Context, items []T, do func(ctx context.Context, item T) error) error {
-	if len(items) == 1 {
-		return do(ctx, items[0])
-	}
-	group, groupCtx := errgroup.WithContext(ctx)
-	group.SetLimit(workers)
-	for _, item := range items {
-		if groupCtx.Err() != nil {
-			break
-		}
-		group.Go(func() error { return do(groupCtx, item) })
-	}
-	if err := group.Wait(); err != nil {
-		return err
-	}
-	return ctx.Err()
-}
-
-// numbers returns the numbers from first up to end.
-func numbers(first, end int) []int {
-	all := make([]int, max(0, end-first))
-	for i := range all {
-		all[i] = first + i
-	}
-	return all
-}
-
-func (c *core) allShards() []int { return numbers(0, c.shards.Count) }

@@ -21,15 +21,17 @@ func (p *Population[ID]) locate(ctx context.Context, d *dataset, id ID) (idmap.P
 	return place, p.core.layout.Recheck(ctx)
 }
 
-// write runs an operation that may give a mapped id its offset, and create keys for the user.
+// write runs an operation that may give a mapped id its offset, or create keys for the user.
+// It first makes the shard's marker, by which a later loss of those keys is noticed.
 func (c *core) write(ctx context.Context, op *conn.Op, place idmap.Place, call conn.OpCall) (conn.Reply, error) {
 	if err := c.shards.Markers.Make(ctx, place.Shard); err != nil {
 		return conn.Reply{}, err
 	}
 	for {
-		// A script that has made many pages leaves its other calls undone, and answers them with nil.
 		reply, err := c.run(ctx, op, place, call)
-		if err != nil || !reply.IsNil() {
+		// A run of a script that has made many pages leaves its other calls undone. See POSTPONED in lua/pages.lua.
+		postponed := err == nil && reply.IsNil()
+		if !postponed {
 			return reply, err
 		}
 	}
@@ -47,13 +49,14 @@ func (c *core) run(ctx context.Context, op *conn.Op, place idmap.Place, call con
 
 // withUser adds to a call the keys and arguments by which lua/user.lua finds the user's offset.
 func (c *core) withUser(place idmap.Place, call conn.OpCall) conn.OpCall {
+	mapped, hadMarker := c.shards.Mapped(), c.shards.Markers.Made(place.Shard)
 	var user any = place.Offset
-	if c.shards.Mapped() {
+	if mapped {
 		user = place.Stored
 	}
 	return conn.OpCall{
 		Keys: c.shards.AppendKeys(slices.Clip(call.Keys), place),
-		Args: append(slices.Clip(call.Args), c.shards.Mapped(), c.shards.Markers.Made(place.Shard), user),
+		Args: append(slices.Clip(call.Args), mapped, hadMarker, user),
 	}
 }
 

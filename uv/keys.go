@@ -49,6 +49,15 @@ func (c *Counter) siteShards() int {
 // tableKey takes the name of a bucket, which is a day or an hour of it.
 func (c *Counter) tableKey(shard int, bucket string) string { return c.shards[shard].Key(bucket) }
 
+// tableKeys takes the result of bucketsAt, so the day's table comes first.
+func (c *Counter) tableKeys(shard int, buckets []string) []string {
+	keys := make([]string, len(buckets))
+	for i, bucket := range buckets {
+		keys[i] = c.tableKey(shard, bucket)
+	}
+	return keys
+}
+
 func (c *Counter) dayTableKey(shard int, day period.Day) string {
 	return c.tableKey(shard, day.String())
 }

@@ -105,11 +105,9 @@ func (w *chunkWriter) addPageViews(t *tally.Tally) {
 // addViews queues one call of lua/load_views.lua, and then notes where each label's visitors belong.
 func (w *chunkWriter) addViews(t *tally.Tally, shard int, batch string, labels []*tally.Visits) {
 	c, day, buckets := w.counter, t.Stamp.Day, w.counter.bucketsAt(t.Stamp)
-	dayTable := c.tableKey(shard, buckets[0])
-	keys := []string{receiptsKey(dayTable), c.calendarKey(shard), c.tokenKey(shard, day), leadersKey(dayTable)}
-	for _, bucket := range buckets {
-		keys = append(keys, c.tableKey(shard, bucket))
-	}
+	tables := c.tableKeys(shard, buckets)
+	dayTable := tables[0]
+	keys := append([]string{receiptsKey(dayTable), c.calendarKey(shard), c.tokenKey(shard, day), leadersKey(dayTable)}, tables...)
 	args := make([]any, 0, 5+2*len(labels))
 	args = append(args, c.layout.Get(maxPagesField), int(day), c.keep.TTL(day), w.receiptName(t, batch), t.Digest)
 	for _, v := range labels {
