@@ -39,7 +39,8 @@ func NewPipe(ctx context.Context, client *conn.Client, maxWeight int) *Pipe {
 func (p *Pipe) Batch() *conn.Batch { return &p.batch }
 
 // Then registers step, which may be nil, and sends the batch if it is full. step runs once
-// the commands added so far have succeeded, after the earlier steps. It may add more commands.
+// the commands added so far have succeeded, after the earlier steps. It may add more commands
+// and steps, but those can run before the rest of the steps that were already registered.
 func (p *Pipe) Then(step func() error) {
 	if step != nil {
 		p.steps = append(p.steps, step)
