@@ -40,7 +40,7 @@ func (e Event[ID]) Extent(ctx context.Context) (extent period.Span, ok bool, err
 
 // extentIn is Extent within one month that has users.
 func (p *plan) extentIn(ctx context.Context, d *dataset, month period.Span) (period.Span, error) {
-	expired := d.core.checkKept(month.First) != nil
+	expired := month.Last < d.core.keep.Oldest()
 	if expired {
 		return month, nil
 	}
