@@ -341,6 +341,9 @@ func TestCostDoesNotGrowWithHistory(t *testing.T) {
 		newcomer := cost(1, 2)
 		loadCheckIns(t, daily, period.Span{First: today - 729, Last: today - 2}, 2)
 		suite.Equal(t, cost(2, 730), newcomer)
+		// A check-in on a day that was already loaded rebuilds the summary too.
+		loadCheckIns(t, daily, period.Span{First: today - 729, Last: today - 1}, 3)
+		suite.Equal(t, cost(3, 730), newcomer)
 	})
 }
 

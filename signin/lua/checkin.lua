@@ -57,6 +57,7 @@ end
 local reward, isFirst = 0, lastDay < day
 if not isFirst then
   mark(dayKey, monthKey, offset, bitmapLimit, dayTTL)
+  if not usable and rebuiltIsWhole == '1' then writeEntry(summaryPage, summaryFirst, summary, summaryFits) end
 else
   local missed = day - lastDay - 1 - (usable and 0 or tonumber(madeUpSince))
   local freezes = 0
