@@ -57,7 +57,7 @@ type exchangeKey struct {
 	heavyEntry string // A heavy verdict has a script to itself.
 }
 
-// Exchanges are folded by hand, so that one XREADGROUP and one XACK serve them
+// Exchanges are merged by hand, so that one XREADGROUP and one XACK serve them
 // all. With 256 callers that is 5 times the rate of a script for each.
 var (
 	exchangeScript = conn.NewScript(conn.Idempotent, lua("common", "check", "stream", "receipt", "exchange"))

@@ -121,7 +121,7 @@ type pushCall = conn.Call[push, struct{}]
 var (
 	pushScript = conn.NewScript(conn.Idempotent, lua("common", "check", "stream", "receipt", "push"))
 
-	// Pushes are folded by hand, so that they share one receipt and one read of the
+	// Pushes are merged by hand, so that they share one receipt and one read of the
 	// queue's state. With 256 callers that is 5 times the rate of a script for each.
 	pushMerger = conn.Merger[*Queue, push, struct{}]{Writes: true, Plan: planPushes}
 )

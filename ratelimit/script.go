@@ -20,7 +20,7 @@ var (
 // keysPerScript keeps a script near a millisecond, and a key's number of calls within a byte.
 const keysPerScript = 128
 
-// Calls of one cost are folded by hand, so that the concurrent calls for a key read and
+// Calls of one cost are merged by hand, so that the concurrent calls for a key read and
 // write its state once. For one busy key that is 4 times the rate of deciding each by itself.
 type (
 	merger     = conn.Merger[int64, string, Decision]
