@@ -39,7 +39,7 @@ type denseGatherer[ID redisx.AnyID] struct {
 	ids   *idmap.IDMap[ID]
 	batch []denseRecord
 	bytes int
-	byDay [store.MaxDay + 1]*[]dayUsers // For each day that has records, the users of each shard.
+	byDay [store.MaxDay + 1]*[]offsetSet // For each day that has records, the users of each shard.
 
 	// These, and the users of byDay, belong to the other goroutine until sorting is over.
 	sorting     sync.WaitGroup
@@ -58,8 +58,8 @@ func (g *denseGatherer[ID]) add(id ID, day period.Day) (int, error) {
 		return 0, err
 	}
 	if g.byDay[day] == nil {
-		g.byDay[day] = new(make([]dayUsers, g.ids.Count))
-		g.bytes += g.ids.Count * int(unsafe.Sizeof(dayUsers{}))
+		g.byDay[day] = new(make([]offsetSet, g.ids.Count))
+		g.bytes += g.ids.Count * int(unsafe.Sizeof(offsetSet{}))
 	}
 	g.batch = append(g.batch, denseRecord(number)<<16|denseRecord(day))
 	if len(g.batch) == recordsPerBatch {
@@ -95,9 +95,9 @@ func (g *denseGatherer[ID]) finish() []int {
 }
 
 func (g *denseGatherer[ID]) fill(_ context.Context, w *shardWriter) error {
-	w.width, w.users = g.ids.Len(w.shard), map[period.Day]*dayUsers{}
+	w.width, w.users = g.ids.Len(w.shard), map[period.Day]*offsetSet{}
 	for _, day := range w.days {
-		if users := &(*g.byDay[day])[w.shard]; users.recent != nil {
+		if users := &(*g.byDay[day])[w.shard]; !users.isEmpty() {
 			w.users[day] = users
 		}
 	}
@@ -163,11 +163,11 @@ func (g *mappedGatherer[ID]) fill(ctx context.Context, w *shardWriter) error {
 	if err != nil {
 		return err
 	}
-	w.width, w.offsetChecks, w.users = int(slices.Max(offsets))+1, checks, map[period.Day]*dayUsers{}
+	w.width, w.offsetChecks, w.users = int(slices.Max(offsets))+1, checks, map[period.Day]*offsetSet{}
 	for i, day := range days {
 		users := w.users[day]
 		if users == nil {
-			users = new(dayUsers)
+			users = new(offsetSet)
 			w.users[day] = users
 		}
 		if users.isFull() {

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/tallybit/tallybit/internal/idmap"
+	"github.com/tallybit/tallybit/signin/internal/circuit"
 )
 
 // writeCalendars checks the loaded days in the calendars of the shard's users.
@@ -13,70 +14,78 @@ import (
 // moment. They are also made stale before, so that a load that is killed leaves none that is wrong.
 func (w *shardWriter) writeCalendars(ctx context.Context, calendars *dataset) error {
 	var (
-		seen  = make([]bool, w.width)
-		stale = newPageBits(w, calendars.summaryColumn())
+		loaded  = make([]byte, (w.width+63)/64*8) // This is a bitmap of the users on any of the days.
+		months  []*pageBits
+		offsets []uint32
 	)
-	for _, day := range w.days {
-		for _, offset := range w.offsets(day) {
-			if seen[offset] {
-				continue
-			}
-			seen[offset] = true
-			for bit := range staleBits {
-				stale.add(int(offset), bit)
-			}
+	for i, day := range w.days {
+		m := monthOf(day)
+		if i == 0 || m != monthOf(w.days[i-1]) {
+			months = append(months, newPageBits(w, calendars.checkedColumn(m)))
 		}
-	}
-	if err := stale.write(ctx); err != nil {
-		return err
-	}
-	for days := w.days; len(days) > 0; {
-		m := monthOf(days[0])
-		n, _ := slices.BinarySearch(days, (m + 1).first())
-		checked := newPageBits(w, calendars.checkedColumn(m))
-		for _, day := range days[:n] {
-			bit := 8*wordBytes - 1 - int(day-m.first()) // Redis counts bits from the highest.
-			for _, offset := range w.offsets(day) {
-				checked.add(int(offset), bit)
-			}
+		users := w.users[day]
+		if users == nil {
+			continue
 		}
-		if err := checked.write(ctx); err != nil {
+		offsets = users.appendOffsets(offsets[:0])
+		months[len(months)-1].add(offsets, 8*wordBytes-1-int(day-m.first())) // Redis counts bits from the highest.
+		circuit.SetEach(loaded, offsets)
+	}
+	stale := newPageBits(w, calendars.summaryColumn())
+	offsets = circuit.AppendOffsets(offsets[:0], 0, loaded)
+	for bit := range staleBits {
+		stale.add(offsets, bit)
+	}
+	for _, bits := range slices.Concat([]*pageBits{stale}, months, []*pageBits{stale}) {
+		if err := bits.write(ctx); err != nil {
 			return err
 		}
-		days = days[n:]
 	}
-	return stale.write(ctx)
+	return nil
 }
 
 // pageBits gathers the bits to be set in the pages of one column, in one shard.
 type pageBits struct {
-	writer *shardWriter
-	column column
-	byPage [][]uint32
+	writer      *shardWriter
+	column      column
+	byPage      []offsetSet
+	usersInPage int
+	highest     int // This is the highest offset in page 0.
 }
 
 func newPageBits(w *shardWriter, col column) *pageBits {
-	last, _ := w.core.locateEntry(w.width)
-	return &pageBits{writer: w, column: col, byPage: make([][]uint32, last+1)}
+	lastPage, lastIndex := w.core.locateEntry(w.width)
+	return &pageBits{writer: w, column: col, byPage: make([]offsetSet, lastPage+1), usersInPage: max(pageUsers, lastIndex)}
 }
 
-// add notes a bit of the entry at offset.
-func (b *pageBits) add(offset, bit int) {
-	page, index := b.writer.core.locateEntry(offset)
-	b.byPage[page] = append(b.byPage[page], uint32(8*b.column.width*index+bit))
+// add notes one bit in the entry of each of offsets.
+func (b *pageBits) add(offsets []uint32, bit int) {
+	core, entryBits := b.writer.core, 8*b.column.width
+	for _, offset := range offsets {
+		page, index := core.locateEntry(int(offset))
+		if page == 0 {
+			b.highest = max(b.highest, index)
+		}
+		bits := &b.byPage[page]
+		if bits.isFull() {
+			bits.makeRoom(entryBits * b.usersInPage)
+		}
+		bits.add(uint32(entryBits*index + bit))
+	}
 }
 
 // write returns once the bits are stored.
 func (b *pageBits) write(ctx context.Context) error {
 	w := b.writer
-	for page, bits := range b.byPage {
-		if len(bits) == 0 {
+	for page := range b.byPage {
+		bits := &b.byPage[page]
+		if bits.isEmpty() {
 			continue
 		}
 		key := w.core.entryKey(idmap.Place{Shard: w.shard, Offset: page * pageUsers}, b.column)
 		users := pageUsers
 		if page == 0 {
-			users = int(slices.Max(bits))/(8*b.column.width) + 1
+			users = b.highest + 1
 		}
 		if err := w.setBits(ctx, key, bits, users*b.column.width); err != nil {
 			return err

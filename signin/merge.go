@@ -26,9 +26,9 @@ const (
 type shardWriter struct {
 	core         *core
 	shard        int
-	days         []period.Day             // The days of the load, sorted.
-	users        map[period.Day]*dayUsers // Those of them on which this shard has users.
-	width        int                      // No offset is as high as this.
+	days         []period.Day              // The days of the load, sorted.
+	users        map[period.Day]*offsetSet // Those of them on which this shard has users.
+	width        int                       // No offset is as high as this.
 	offsetChecks []idmap.Place
 	sent         [][]byte // Uploads whose memory can be used again.
 
@@ -37,14 +37,6 @@ type shardWriter struct {
 	keys    []string
 	args    []any
 	cost    int
-}
-
-// offsets returns the shard's users on day, in no order. Some may repeat.
-func (w *shardWriter) offsets(day period.Day) []uint32 {
-	if users := w.users[day]; users != nil {
-		return users.offsets()
-	}
-	return nil
 }
 
 // writeMarks queues the users of each day.
@@ -78,16 +70,14 @@ const (
 )
 
 // setOrBitmap returns an item with the users' offsets if they are few enough to stay a set, and otherwise with their bitmap.
-func (w *shardWriter) setOrBitmap(users *dayUsers) item {
+func (w *shardWriter) setOrBitmap(users *offsetSet) item {
 	if users.bitmap != nil || users.inFull >= maxSetSize {
-		bitmap := w.emptyBitmap((w.width + 7) / 8)
-		copy(bitmap, users.bitmap)
-		bitmap = bytes.TrimRight(users.setBitsIn(bitmap), "\x00")
+		bitmap := bytes.TrimRight(users.toBitmap(w.emptyBitmap((w.width+7)/8)), "\x00")
 		if hasBits(bitmap, maxSetSize) {
 			return item{bitmap: bitmap}
 		}
 	}
-	offsets := users.offsets()
+	offsets := users.appendOffsets(nil)
 	slices.Sort(offsets)
 	offsets = slices.Compact(offsets)
 	length := int(offsets[len(offsets)-1]/8) + 1
@@ -119,12 +109,13 @@ func (w *shardWriter) emptyBitmap(length int) []byte {
 }
 
 // setBits queues bits to be set in a page, which is first given at least size bytes.
-func (w *shardWriter) setBits(ctx context.Context, key string, bits []uint32, size int) error {
+func (w *shardWriter) setBits(ctx context.Context, key string, bits *offsetSet, size int) error {
 	it := item{keys: []string{key}, size: size}
-	if len(bits)*2*commandBytes < size && (!w.core.onMiniredis || len(bits) < fewForMiniredis) {
-		it.offsets = bits
+	listed := bits.inFull + len(bits.recent)
+	if bits.bitmap == nil && listed*2*commandBytes < size && (!w.core.onMiniredis || listed < fewForMiniredis) {
+		it.offsets = bits.appendOffsets(nil)
 	} else {
-		it.bitmap = circuit.SetEach(w.emptyBitmap(size), bits)
+		it.bitmap = bits.toBitmap(w.emptyBitmap(size))
 	}
 	return w.queue(ctx, it)
 }
