@@ -132,20 +132,6 @@ func checkEdges(corners []s2.Point) error {
 
 // findCrossing returns two edges of a ring that cross.
 func findCrossing(ring *s2.LaxLoop) (a, b s2.Edge, found bool) {
-	// Comparing all pairs of 64 edges takes 64 allocations, where an index of them takes over 800.
-	if ring.NumEdges() <= 64 {
-		for i := range ring.NumEdges() {
-			a = ring.Edge(i)
-			crosser := s2.NewEdgeCrosser(a.V0, a.V1)
-			for j := i + 2; j < ring.NumEdges(); j++ {
-				b = ring.Edge(j)
-				if crosser.CrossingSign(b.V0, b.V1) == s2.Cross {
-					return a, b, true
-				}
-			}
-		}
-		return a, b, false
-	}
 	index := s2.NewShapeIndex()
 	index.Add(ring)
 	query := s2.NewCrossingEdgeQuery(index)
