@@ -132,9 +132,16 @@ func signinMark(e *Env) {
 	dense, snowflakes := openDense(e, users), openMapped(e, known)
 	login, mappedLogin, ios := dense.Event("login"), snowflakes.Event("login"), dense.Segment("ios")
 	sha := must(e.Direct.ScriptLoad(e.Ctx, markScript).Result())
-	byScript := e.AutoPipelined(func(c *Caller) Cmds {
+	autoPipelined := e.AutoPipelined(func(c *Caller) Cmds {
 		return Cmds{{"evalsha", sha, "3", "offsets", "mapped:2025-01-15", "mapped:2025-01", snowflakeText(c.IntN(known))}}
 	})
+	if e.On == "cluster" { // The script's keys are in three slots, so the look-up needs a round trip of its own.
+		autoPipelined = autoSides("auto-pipelined", e.auto, func(c *Caller, client int) {
+			user := c.IntN(known)
+			e.auto[client](c, Cmds{{"hget", "offsets", snowflakeText(user)}})
+			e.auto[client](c, markBits("mapped", user))
+		})
+	}
 	byHand := Side{Name: "recipe", Call: func(c *Caller) any {
 		send(c, e.Redis, markBits("mapped", offsetsOf(c, e.Redis, snowflake(c.IntN(known)))[0]))
 		return nil
@@ -155,7 +162,7 @@ func signinMark(e *Env) {
 			everyHundredth("mapped", known)
 		},
 		Ours:  func(c *Caller) any { return noAnswer(mappedLogin.Mark(c, snowflake(c.IntN(known)), today)) },
-		Peers: slices.Concat([]Side{byHand}, sidesIf(e.On != "cluster", byScript...)), // The script's keys are in three slots.
+		Peers: slices.Concat([]Side{byHand}, autoPipelined),
 		Check: func(*Caller) { sameUsers(e, snowflakes, mappedLogin.Any(today.Span()), "mapped:2025-01-15") },
 	}, {
 		Op: "Mark, dense", Trials: 500,
