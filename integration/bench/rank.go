@@ -118,7 +118,7 @@ func rankBoard(e *Env) {
 		Ours:   func(c *Caller) any { return must(board.KeepBest(c, oneOf(c, players), c.Int64N(2*top))) },
 		Recipe: func(c *Caller) Cmds { return script("best", oneOf(c, players), c.Int64N(2*top)) },
 		Answer: firstReply, Check: sameOrder,
-	}, e.timedOnce("Board.Drop", func(ctx context.Context) error { return board.Drop(ctx) })}})
+	}, e.timedOnce("Board.Drop", func(ctx context.Context) error { return board.Drop(ctx) })}}) //nolint:gocritic // Setup sets board later.
 }
 
 // feedScript keeps ids by time and then by arrival, and bodies in a hash, and trims both.

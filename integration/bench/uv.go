@@ -114,7 +114,8 @@ func addVisits(e *Env, rdb redis.UniversalClient, log iter.Seq2[uv.Visit, error]
 	}
 	var site []any
 	byPage := map[string][]any{}
-	for v := range log {
+	for v, err := range log {
+		check(err)
 		var visitor any = v.Visitor
 		site, byPage[v.Page] = add("", site, visitor), add(v.Page, byPage[v.Page], visitor)
 	}

@@ -74,12 +74,6 @@ func start(target string, link Link, f *faults) (*Proxy, error) {
 	return p, nil
 }
 
-// Arm makes f happen to the next traffic that it applies to.
-func (p *Proxy) Arm(f Fault) { p.faults.armed.Store(int32(f)) }
-
-// Injected returns how many faults have happened.
-func (p *Proxy) Injected() int64 { return p.faults.injected.Load() }
-
 // Close ends all connections.
 func (p *Proxy) Close() {
 	_ = p.listener.Close()

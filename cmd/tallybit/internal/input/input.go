@@ -149,14 +149,14 @@ func Stop(err error) error { return stopError{err} }
 
 // finishRow counts the present row and reports its error. It returns an error if the reading must end.
 func (r *Reader) finishRow(err error) error {
-	switch err { //nolint:errorlint // These are never wrapped.
-	case errNotARow:
-		return nil
-	case nil:
+	switch {
+	case err == nil:
 		r.Counts.Used++
-	case errLeftOut:
+	case errors.Is(err, errNotARow):
+		return nil
+	case errors.Is(err, errLeftOut):
 		r.Counts.LeftOut++
-	case errLater:
+	case errors.Is(err, errLater):
 		r.Counts.Later++
 	default:
 		return r.reject(err)

@@ -90,9 +90,12 @@ func (r *Reader) noticeLayout(sc schema, best candidate) {
 // sample returns the first rows that are not empty, from firstLine on, and the line of each.
 func sample(t *text, sep string, firstLine int64) (rows [][]string, lines []int64) {
 	splitter := newSplitter(sep)
-	for line := range t.lines(untrimmed) {
+	for line, err := range t.lines(untrimmed) {
 		if len(rows) == sampleRows || t.line > 20*sampleRows {
 			break
+		}
+		if err != nil {
+			continue // It is reported when the rows are read.
 		}
 		start := t.line
 		if cells, err := splitter.split(line, t); err == nil && !isEmpty(cells) && start >= firstLine {
