@@ -12,7 +12,7 @@ import (
 // the new items are taken for old ones.
 //
 // It is sent once: if the reply is lost, the error is redisx.ErrUnknownOutcome. So it is
-// where a Rebuild or a new window takes over during the call and leaves the answer in doubt.
+// where a Rebuild or a new window takes over during the call and leaves the answer unknown.
 func (f *Filter) AddNew(ctx context.Context, item string) (isNew bool, err error) {
 	ctx, call := f.client.Begin(ctx, "bloom.AddNew", f.name)
 	defer call.End(&err)

@@ -168,21 +168,21 @@ func TestCallsThatStraddleARebuild(t *testing.T) {
 				f, slow       = open(t, e, several), openOn(t, spy.Client, several)
 				thaw          func() error
 				first, second bool
-				doubt         error
+				firstErr      error
 			)
 			suite.Must(f.Rebuild(ctx, after(func() {
 				stopped, thaw = frozen(t, spy, n, func(ctx context.Context) error {
-					first, doubt = slow.AddNew(ctx, "x")
+					first, firstErr = slow.AddNew(ctx, "x")
 					return slow.Add(ctx, "y")
 				})
 				second = repeated == "before" && suite.Must(f.AddNew(ctx, "x"))(t)
 			}, nil), bloom.Size{}))(t)
 			second = second || repeated == "after" && suite.Must(f.AddNew(ctx, "x"))(t)
 			suite.OK(t, thaw())
-			if doubt == nil || repeated == "never" {
-				suite.Equal(t, []any{first, doubt}, []any{!second, nil})
+			if firstErr == nil || repeated == "never" {
+				suite.Equal(t, []any{first, firstErr}, []any{!second, nil})
 			} else {
-				suite.Is(t, doubt, redisx.ErrUnknownOutcome, "is in the filter")
+				suite.Is(t, firstErr, redisx.ErrUnknownOutcome, "is in the filter")
 			}
 			holds(t, f, "x", "y")
 			tidy(t, e)

@@ -121,7 +121,7 @@ func TestRotationUnderACall(t *testing.T) {
 }
 
 // An AddNew's write arrives after another process has rotated and deleted the oldest generation. Its item
-// is repeated between any two round trips, or never. Only a repeat can leave the answer in doubt.
+// is repeated between any two round trips, or never. Only a repeat can leave the answer unknown.
 func TestAddNewArrivesAfterARotation(t *testing.T) {
 	t.Parallel()
 	e := suite.New(t)
@@ -144,10 +144,10 @@ func TestAddNewArrivesAfterARotation(t *testing.T) {
 			})
 			f := open(t, e, rotating)
 			second := repeated && suite.Must(f.AddNew(t.Context(), "x"))(t)
-			if doubt := thaw(); doubt == nil || !repeated {
-				suite.Equal(t, []any{first, doubt}, []any{!second, nil})
+			if firstErr := thaw(); firstErr == nil || !repeated {
+				suite.Equal(t, []any{first, firstErr}, []any{!second, nil})
 			} else {
-				suite.Is(t, doubt, redisx.ErrUnknownOutcome, "is in the filter")
+				suite.Is(t, firstErr, redisx.ErrUnknownOutcome, "is in the filter")
 				doubts++
 			}
 			holds(t, f, "x")

@@ -211,7 +211,7 @@ func TestLoadStops(t *testing.T) {
 	plainAndSplit(t, func(t *testing.T, e env) {
 		x := e.open(t, nearby.Config{})
 		report, err := x.Load(t.Context(), func(yield func(nearby.Item, error) bool) {
-			_ = yield(nearby.Item{ID: "a"}, nil) && yield(nearby.Item{}, redisx.Errorf(redisx.ErrInvalid, "line 2 is torn")) &&
+			_ = yield(nearby.Item{ID: "a"}, nil) && yield(nearby.Item{}, redisx.Errorf(redisx.ErrInvalid, "line 2 is cut short")) &&
 				yield(nearby.Item{ID: "late", At: noon}, nil) && yield(nearby.Item{}, io.ErrUnexpectedEOF) && yield(nearby.Item{ID: "b"}, nil)
 		})
 		suite.Is(t, err, io.ErrUnexpectedEOF, `nearby.Load "cars"`)

@@ -166,12 +166,12 @@ func TestUpgradeFromFormat1(t *testing.T) {
 	ctx, old := t.Context(), open(t, e, uv.Config{Shards: 1, MaxPages: 10_000})
 	load(t, old, "log", daily(period.Span{First: jan1, Last: jan1 + 4}, "/"))
 	layout, calendar := keysWith(t, e, ":layout")[0], keysWith(t, e, ":days")[0]
-	month, seal := strings.TrimSuffix(calendar, "days")+"2025-01", "234567ABCDEFGHIJ"
+	month, stamp := strings.TrimSuffix(calendar, "days")+"2025-01", "234567ABCDEFGHIJ"
 	deleteKeys(t, e, "%marker")
 	for _, command := range [][]any{
 		{"hset", layout, "format", "1"}, {"hdel", layout, "sketches", "marked-0"},
 		{"setbit", calendar, int(redisx.MaxDay + 1), 0}, {"setbit", calendar, int(jan1), 0}, {"expire", calendar, 3600},
-		{"set", month, seal}, {"set", month + ":pages", seal + "\x20\x04=/"}, // Its first byte happens to be a space, as in format 2.
+		{"set", month, stamp}, {"set", month + ":pages", stamp + "\x20\x04=/"}, // Its first byte happens to be a space, as in format 2.
 	} {
 		suite.OK(t, e.Admin.Do(ctx, command...).Err())
 	}

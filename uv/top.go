@@ -32,7 +32,7 @@ type PageStats struct {
 }
 
 // Top returns the n pages with the most views over span. It is exact. It reads each
-// day's leading pages, and the views of all pages only if those leave the order in doubt.
+// day's leading pages, and the views of all pages only if those leave the order unknown.
 func (c *Counter) Top(ctx context.Context, span period.Span, n int) (_ Ranking, err error) {
 	ctx, call := c.client.Begin(ctx, "uv.Top", c.name)
 	defer call.End(&err)

@@ -106,7 +106,7 @@ func TestTopOfManyPages(t *testing.T) {
 	suite.Equal(t, ranking(t, c, jan1.Span(), 2), []string{"/0000 2 2", "/0001 2 2"})
 }
 
-// TestTopAgreesWithModel has steep, shifting and flat traffic, which the leaders settle or leave in doubt.
+// TestTopAgreesWithModel has steep, shifting and flat traffic, which the leaders settle or leave unknown.
 // Loads and hits take pages past the leaders' steps. The span has a whole month and parts of two.
 func TestTopAgreesWithModel(t *testing.T) {
 	t.Parallel()

@@ -118,7 +118,7 @@ func (sc schema) choose(which int, candidates []int, rows [][]string) int {
 	return candidates[0]
 }
 
-// checkFound describes the first column that was not found, or that is in doubt. cells is the header, or else a row.
+// checkFound describes the first column that was not found, or that is ambiguous. cells is the header, or else a row.
 func (sc schema) checkFound(index []int, cells []string) error {
 	shown := make([]string, min(len(cells), 12))
 	for i := range shown {
